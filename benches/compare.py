@@ -1,0 +1,33 @@
+"""Times pqtr beside its peers in one run, after checking that they give the same answer.
+
+    python benches/compare.py [section ...]
+
+Each figure is the best of several runs, with the two sides taking turns.
+"""
+
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # the baseline shares the oracle's steps
+
+import fits
+import scaling
+import solvers
+
+SECTIONS = {
+    "fit": fits.single,
+    "cv": fits.cross_validated,
+    "shapes": fits.other_shapes,
+    "solver": solvers.exact_solvers,
+    "layouts": scaling.layouts,
+    "threads": scaling.threads,
+    "extras": scaling.quantiles_and_predict,
+    "growth": scaling.growth,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"unknown section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
+    for name in sys.argv[1:] or SECTIONS:
+        print(f"\n## {name}\n")
+        SECTIONS[name]()

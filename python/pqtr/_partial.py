@@ -1,0 +1,247 @@
+"""The entry points of partial quantile tensor regression."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, overload
+
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._arguments import (
+    Floats,
+    check_same_index,
+    integer,
+    is_several,
+    label_codes,
+    real,
+    thread_count,
+    vector,
+)
+from ._covariates import Covariates, training_covariates
+from ._fit import CVFit, Fit, QuantileFits
+from ._report import FitWarning, warn_about
+from ._scans import Scans, training_scans
+
+Dimensions = int | Iterable[int]
+Ties = Literal["share", "strict"]
+F = TypeVar("F", bound=Fit)
+
+
+class Settings(TypedDict, total=False):
+    ridge: float
+    maxit: int
+    tol: float
+    ties: Ties
+    subject_axis: int | None
+    n_jobs: int | None
+
+
+class CVSettings(Settings, total=False):
+    folds: ArrayLike | None
+    groups: ArrayLike | None
+    seed: int
+
+
+class Problem(NamedTuple):
+    """The arguments that every fit takes, as the core reads them."""
+
+    x: Scans
+    y: Floats
+    covariates: Covariates
+    z: Floats
+    taus: list[float]
+    ridge: float
+    maxit: int
+    tol: float
+    strict: bool
+    n_jobs: int | None
+
+
+@overload
+def pqtr(
+    X: Any,
+    y: ArrayLike,
+    tau: float = ...,
+    Z: Any = ...,
+    u: Dimensions | None = ...,
+    **settings: Unpack[Settings],
+) -> Fit: ...
+@overload
+def pqtr(
+    X: Any,
+    y: ArrayLike,
+    tau: Iterable[float],
+    Z: Any = ...,
+    u: Dimensions | None = ...,
+    **settings: Unpack[Settings],
+) -> QuantileFits[Fit]: ...
+def pqtr(
+    X: Any,
+    y: ArrayLike,
+    tau: float | Iterable[float] = 0.5,
+    Z: Any = None,
+    u: Dimensions | None = None,
+    *,
+    ridge: float = 1e-8,
+    maxit: int = 200,
+    tol: float = 1e-8,
+    ties: Ties = "share",
+    subject_axis: int | None = None,
+    n_jobs: int | None = None,
+) -> Fit | QuantileFits[Fit]:
+    """Fit the `tau`-quantile of `y` as a linear function of one array per subject.
+
+    The coefficient array lies in `u` directions along each axis. The directions come from which
+    side of the quantile each subject is on; an exact quantile regression then weighs them.
+
+    Parameters
+    ----------
+    X
+        A list of equally shaped arrays, or one array with the subjects on its first or last axis.
+    y
+        An outcome for each subject.
+    tau
+        A level between 0 and 1. A sequence gives a sequence of fits for about the cost of one.
+    Z
+        Covariates that are never reduced: a vector, a matrix or a table, without an intercept.
+        Text and categorical columns become indicators.
+    u
+        The number of directions for each axis, or one number for all. By default the
+        eigenvalue-ratio rule chooses; `pqtr_cv` chooses by cross-validation.
+    ridge
+        Eigenvalues of an axis's covariance are raised to this share of the largest.
+    maxit, tol
+        Limits on the solver's MM steps. They change the time taken, not the result.
+    ties
+        "share" lets outcomes tied at the quantile share the weight; "strict" counts each subject
+        as below the quantile or not.
+    subject_axis
+        The axis of `X` that holds the subjects. By default, the end whose length is ``len(y)``.
+    n_jobs
+        The number of threads; by default ``RAYON_NUM_THREADS``, ``OMP_NUM_THREADS`` or all cores.
+        It never changes the result.
+    """
+    check_same_index(X=X, y=y, Z=Z)
+    problem = _problem(X, y, tau, Z, ridge, maxit, tol, ties, subject_axis, n_jobs)
+    described = _core.fit(problem, None if u is None else _dimensions("u", u))
+    fits = _build(Fit, described, problem.covariates)
+    return fits if is_several(tau) else fits[0]
+
+
+@overload
+def pqtr_cv(
+    X: Any,
+    y: ArrayLike,
+    tau: float = ...,
+    Z: Any = ...,
+    u_grid: Iterable[Dimensions] | None = ...,
+    nfolds: int = ...,
+    **settings: Unpack[CVSettings],
+) -> CVFit: ...
+@overload
+def pqtr_cv(
+    X: Any,
+    y: ArrayLike,
+    tau: Iterable[float],
+    Z: Any = ...,
+    u_grid: Iterable[Dimensions] | None = ...,
+    nfolds: int = ...,
+    **settings: Unpack[CVSettings],
+) -> QuantileFits[CVFit]: ...
+def pqtr_cv(
+    X: Any,
+    y: ArrayLike,
+    tau: float | Iterable[float] = 0.5,
+    Z: Any = None,
+    u_grid: Iterable[Dimensions] | None = None,
+    nfolds: int = 5,
+    *,
+    folds: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    seed: int = 0,
+    ridge: float = 1e-8,
+    maxit: int = 200,
+    tol: float = 1e-8,
+    ties: Ties = "share",
+    subject_axis: int | None = None,
+    n_jobs: int | None = None,
+) -> CVFit | QuantileFits[CVFit]:
+    """Choose `u` by cross-validation, for each level, and refit to all subjects.
+
+    Each fold redoes the whole fit on its training subjects. The other arguments are `pqtr`'s.
+
+    Parameters
+    ----------
+    u_grid
+        The values of `u` to try. By default 1, 2, ... on every axis, up to at most 12.
+    nfolds
+        The number of random folds, of near-equal size.
+    folds
+        A fold label for each subject, in place of random folds.
+    groups
+        A label for each subject. Those who share one (a family, a site, one patient's visits)
+        stay in one fold.
+    seed
+        The seed of the random folds.
+    """
+    check_same_index(X=X, y=y, Z=Z, folds=folds, groups=groups)
+    problem = _problem(X, y, tau, Z, ridge, maxit, tol, ties, subject_axis, n_jobs)
+    if u_grid is not None and not is_several(u_grid):
+        raise TypeError(f"u_grid: expected a sequence of candidates for u, got {u_grid!r}")
+    described = _core.fit_cv(
+        problem,
+        None if u_grid is None else [_dimensions("u_grid", u) for u in u_grid],
+        integer("nfolds", nfolds),
+        label_codes("folds", folds),
+        label_codes("groups", groups),
+        integer("seed", seed),
+    )
+    fits = _build(CVFit, described, problem.covariates)
+    if failures := {u: why for fit in fits for u, why in fit.cv_failures.items()}:
+        reasons = "; ".join(f"u = {u}: {why}" for u, why in list(failures.items())[:3])
+        message = f"{len(failures)} candidates failed and were left out ({reasons})"
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return fits if is_several(tau) else fits[0]
+
+
+def _problem(
+    X: Any,
+    y: ArrayLike,
+    tau: Any,
+    Z: Any,
+    ridge: float,
+    maxit: int,
+    tol: float,
+    ties: Ties,
+    subject_axis: int | None,
+    n_jobs: int | None,
+) -> Problem:
+    if ties not in ("share", "strict"):
+        raise ValueError(f'ties: expected "share" or "strict", got {ties!r}')
+    outcomes = vector("y", y)
+    scans = training_scans(X, subject_axis, len(outcomes))
+    return Problem(
+        scans,
+        outcomes,
+        *training_covariates(Z, len(scans.data)),
+        [real("tau", level) for level in (tau if is_several(tau) else [tau])],
+        real("ridge", ridge),
+        integer("maxit", maxit),
+        real("tol", tol),
+        ties == "strict",
+        thread_count(n_jobs),
+    )
+
+
+def _dimensions(name: str, u: Any) -> list[int]:
+    return [integer(name, count, 1) for count in (u if is_several(u) else [u])]
+
+
+def _build(
+    kind: type[F], described: list[dict[str, Any]], covariates: Covariates
+) -> QuantileFits[F]:
+    for fields in described:
+        fields["dropped"] = [covariates.names[index] for index in fields["dropped"]]
+    fits = tuple([kind(**fields, _covariates=covariates) for fields in described])
+    warn_about(fits[0].dropped, all(fit.converged for fit in fits), stacklevel=3)
+    return QuantileFits(fits)

@@ -1,0 +1,177 @@
+//! Partial quantile tensor regression.
+
+use ndarray::{ArcArrayD, Array2, Ix1, Ix2, IxDyn};
+use numpy::{IntoPyArray, PyArray2};
+use pqtr::{Control, CvOptions, Data, Fit, Model, Options, Solver, Ties};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::arrays::{Held, Scans};
+use crate::runner::{run, to_python};
+
+/// The arguments that every fit takes.
+#[derive(FromPyObject)]
+pub(crate) struct Problem {
+    x: Scans,
+    y: Held<f64, Ix1>,
+    z: Held<f64, Ix2>,
+    taus: Vec<f64>,
+    ridge: f64,
+    maxit: usize,
+    tol: f64,
+    strict: bool,
+    n_jobs: Option<isize>,
+}
+
+impl Problem {
+    fn run<T: Send + 'static>(
+        self,
+        py: Python<'_>,
+        repeats: usize,
+        job: impl FnOnce(&Data, &[f64], Options) -> pqtr::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let brief = self.x.is_brief(repeats * self.taus.len(), self.z.view().ncols());
+        run(py, self.n_jobs, brief, move |control| {
+            let ties = if self.strict { Ties::Strict } else { Ties::Share };
+            let solver = Solver { maxit: self.maxit, tol: self.tol };
+            let options = Options { u: None, ridge: self.ridge, ties, solver, control };
+            self.x.with_source(|x| {
+                job(
+                    &Data::new(x, self.y.view()).with_covariates(self.z.view()),
+                    &self.taus,
+                    options,
+                )
+            })
+        })
+    }
+}
+
+/// The fields of each Python `Fit`, which share one mean array.
+fn describe(py: Python<'_>, fits: Vec<Fit>) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    let mut x_mean = ArcArrayD::default(IxDyn(&[0]));
+    let mut described = Vec::new();
+    for Fit {
+        model, coef, scores, fitted, residuals, loss, dropped_covariates, converged, ..
+    } in fits
+    {
+        let fields = PyDict::new(py);
+        let directions = model.directions.into_iter().map(|w| w.into_pyarray(py));
+        fields.set_item(intern!(py, "tau"), model.tau)?;
+        fields.set_item(intern!(py, "coef"), coef.into_pyarray(py))?;
+        fields.set_item(intern!(py, "core"), model.core.into_pyarray(py))?;
+        fields.set_item(intern!(py, "W"), directions.collect::<Vec<_>>())?;
+        fields.set_item(intern!(py, "alpha"), model.alpha)?;
+        fields.set_item(intern!(py, "gamma"), model.gamma.into_pyarray(py))?;
+        fields.set_item(intern!(py, "z_mean"), model.z_mean.into_pyarray(py))?;
+        fields.set_item(intern!(py, "scores"), scores.into_pyarray(py))?;
+        fields.set_item(intern!(py, "fitted"), fitted.into_pyarray(py))?;
+        fields.set_item(intern!(py, "residuals"), residuals.into_pyarray(py))?;
+        fields.set_item(intern!(py, "loss"), loss)?;
+        fields.set_item(intern!(py, "converged"), converged)?;
+        fields.set_item(intern!(py, "dropped"), dropped_covariates)?;
+        described.push(fields);
+        x_mean = model.x_mean;
+    }
+    let x_mean = x_mean.into_owned().into_pyarray(py);
+    described.iter().try_for_each(|fields| fields.set_item(intern!(py, "x_mean"), &x_mean))?;
+    Ok(described)
+}
+
+#[pyfunction]
+pub(crate) fn fit(
+    py: Python<'_>,
+    problem: Problem,
+    u: Option<Vec<usize>>,
+) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    let fits = problem.run(py, 1, |data, taus, options| {
+        pqtr::fit_quantiles(data, taus, &Options { u, ..options })
+    })?;
+    describe(py, fits)
+}
+
+#[pyfunction]
+pub(crate) fn fit_cv(
+    py: Python<'_>,
+    problem: Problem,
+    u_grid: Option<Vec<Vec<usize>>>,
+    nfolds: usize,
+    folds: Option<Vec<usize>>,
+    groups: Option<Vec<usize>>,
+    seed: u64,
+) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    let cv = CvOptions { u_grid, nfolds, folds, groups, seed };
+    let tuned = problem
+        .run(py, 1 << 20, move |data, taus, options| pqtr::fit_cv(data, taus, &cv, &options))?;
+    let (fits, searches): (_, Vec<_>) =
+        tuned.into_iter().map(|one| (one.fit, (one.candidates, one.folds))).unzip();
+    let described = describe(py, fits)?;
+    for (fields, (candidates, folds)) in described.iter().zip(searches) {
+        let (grid, failures) = (pyo3::types::PyList::empty(py), PyDict::new(py));
+        for candidate in &candidates {
+            let u = PyTuple::new(py, &candidate.u)?;
+            grid.append(&u)?;
+            if let Err(error) = &candidate.loss {
+                failures.set_item(u, error.to_string())?;
+            }
+        }
+        let losses: Vec<f64> =
+            candidates.into_iter().map(|c| c.loss.unwrap_or(f64::INFINITY)).collect();
+        let folds: Vec<i64> = folds.into_iter().map(|fold| fold as i64).collect();
+        fields.set_item("u_grid", grid)?;
+        fields.set_item("cv_loss", losses.into_pyarray(py))?;
+        fields.set_item("cv_failures", failures)?;
+        fields.set_item("folds", folds.into_pyarray(py))?;
+    }
+    Ok(described)
+}
+
+/// What a prediction reads from a Python `Fit`.
+#[derive(FromPyObject)]
+pub(crate) struct Fitted {
+    tau: f64,
+    alpha: f64,
+    gamma: Held<f64, Ix1>,
+    core: Held<f64, IxDyn>,
+    #[pyo3(attribute("W"))]
+    directions: Vec<Held<f64, Ix2>>,
+    z_mean: Held<f64, Ix1>,
+}
+
+#[pyfunction]
+pub(crate) fn predict(
+    py: Python<'_>,
+    fits: Vec<Fitted>,
+    x_mean: Held<f64, IxDyn>,
+    x: Scans,
+    z: Held<f64, Ix2>,
+    n_jobs: Option<isize>,
+) -> PyResult<Bound<'_, PyArray2<f64>>> {
+    let predictions = run(py, n_jobs, x.is_brief(1, 0), move |control: Control| {
+        let x_mean = x_mean.view().to_owned().into_shared();
+        let model = |fit: &Fitted| Model {
+            tau: fit.tau,
+            alpha: fit.alpha,
+            gamma: fit.gamma.view().to_owned(),
+            core: fit.core.view().to_owned(),
+            directions: fit.directions.iter().map(|w| w.view().to_owned()).collect(),
+            x_mean: x_mean.clone(),
+            z_mean: fit.z_mean.view().to_owned(),
+        };
+        let models: Vec<Model> = fits.iter().map(model).collect();
+        let models: Vec<&Model> = models.iter().collect();
+        x.with_source(|x| pqtr::predict_quantiles(&models, x, Some(z.view()), &control))
+    })?;
+    Ok(predictions.into_pyarray(py))
+}
+
+#[pyfunction]
+pub(crate) fn uncross(
+    py: Python<'_>,
+    quantiles: Held<f64, Ix2>,
+    taus: Vec<f64>,
+) -> PyResult<(Bound<'_, PyArray2<f64>>, usize)> {
+    let mut sorted: Array2<f64> = quantiles.view().to_owned();
+    let crossings = pqtr::uncross(sorted.view_mut(), &taus).map_err(to_python)?;
+    Ok((sorted.into_pyarray(py), crossings))
+}

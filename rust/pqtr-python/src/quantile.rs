@@ -1,0 +1,38 @@
+//! The quantile regression solver.
+
+use ndarray::{Ix1, Ix2};
+use numpy::IntoPyArray;
+use pqtr::Solver;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::arrays::Held;
+use crate::runner::run;
+
+#[pyfunction]
+pub(crate) fn quantile_regression<'py>(
+    py: Python<'py>,
+    design: Held<f64, Ix2>,
+    y: Held<f64, Ix1>,
+    tau: f64,
+    weights: Option<Held<f64, Ix1>>,
+    maxit: usize,
+    tol: f64,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let brief = design.view().len() < 100_000;
+    let fit = run(py, None, brief, move |control| {
+        let weights = weights.as_ref().map(Held::view);
+        pqtr::quantile_regression(
+            design.view(),
+            y.view(),
+            tau,
+            weights,
+            Solver { maxit, tol },
+            &control,
+        )
+    })?;
+    let [coef, residuals, rank_scores] =
+        [fit.coef, fit.residuals, fit.rank_scores].map(|v| v.into_pyarray(py));
+    (coef, fit.loss, rank_scores, residuals, PyTuple::new(py, fit.dropped)?, fit.converged)
+        .into_pyobject(py)
+}

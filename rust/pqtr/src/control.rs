@@ -1,0 +1,66 @@
+//! Threads and interruption.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
+
+/// Below this many floating-point operations, waking a thread costs more than it saves.
+const MIN_PARALLEL_WORK: usize = 1 << 20;
+
+/// How a call runs. It never changes the result.
+///
+/// By default work spreads over the caller's rayon pool; use
+/// [`ThreadPool::install`](rayon::ThreadPool::install) to choose the number of threads.
+#[derive(Clone, Debug, Default)]
+pub struct Control {
+    /// Stay on the calling thread, and touch no pool.
+    pub serial: bool,
+    /// Set this flag from another thread to end the call with [`Error::Interrupted`].
+    pub stop: Option<Arc<AtomicBool>>,
+}
+
+impl Control {
+    pub(crate) fn check(&self) -> Result<()> {
+        match &self.stop {
+            Some(stop) if stop.load(Ordering::Relaxed) => Err(Error::Interrupted),
+            _ => Ok(()),
+        }
+    }
+
+    /// The control for a step of about `work` floating-point operations.
+    pub(crate) fn for_work(&self, work: usize) -> Self {
+        Self { serial: self.serial || work < MIN_PARALLEL_WORK, stop: self.stop.clone() }
+    }
+
+    /// Moves into the pool once, so that the steps of `job` do not each wait for a thread to wake.
+    pub(crate) fn enter<T: Send>(&self, job: impl FnOnce() -> T + Send) -> T {
+        if self.serial { job() } else { rayon::scope(|_| job()) }
+    }
+
+    pub(crate) fn join<A: Send, B: Send>(
+        &self,
+        first: impl FnOnce() -> Result<A> + Send,
+        second: impl FnOnce() -> Result<B> + Send,
+    ) -> Result<(A, B)> {
+        let (a, b) = if self.serial { (first(), second()) } else { rayon::join(first, second) };
+        Ok((a?, b?))
+    }
+
+    /// Runs `job` on each item. The error returned is the first in order, on any thread count.
+    pub(crate) fn map<I: Send, T: Send>(
+        &self,
+        items: impl IntoIterator<Item = I>,
+        job: impl Fn(I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let checked = |item| self.check().and_then(|()| job(item));
+        if self.serial {
+            return items.into_iter().map(checked).collect();
+        }
+        let items: Vec<I> = items.into_iter().collect();
+        let results: Vec<_> = items.into_par_iter().with_max_len(1).map(checked).collect();
+        results.into_iter().collect()
+    }
+}

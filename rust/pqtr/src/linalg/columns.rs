@@ -1,0 +1,171 @@
+//! A tall matrix stored by columns, for repeated products with vectors.
+
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+
+use super::simd::{Aligned, LINE, vectorised};
+use super::vector::{add_scaled, dot, lane_sums};
+
+/// Rows to finish at a time, so that the vector stays in the first cache.
+const ROWS: usize = 2048;
+
+pub(crate) struct Columns {
+    values: Aligned,
+    rows: usize,
+    count: usize,
+    stride: usize,
+}
+
+impl Columns {
+    pub(crate) fn zeros(rows: usize, count: usize) -> Self {
+        // An odd number of lines spreads a row over all sets of the cache.
+        let stride = (rows.div_ceil(LINE) | 1) * LINE;
+        let mut values = Aligned::default();
+        values.reserve(stride * count);
+        Self { values, rows, count, stride }
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    pub(crate) fn column(&self, index: usize) -> &[f64] {
+        &self.values[index * self.stride..][..self.rows]
+    }
+
+    #[inline(always)]
+    pub(crate) fn column_mut(&mut self, index: usize) -> &mut [f64] {
+        &mut self.values[index * self.stride..][..self.rows]
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self, index: usize) -> impl Iterator<Item = f64> {
+        self.values[index..].iter().step_by(self.stride).take(self.count).copied()
+    }
+
+    /// The transpose: a row for each column.
+    pub(crate) fn transposed(&self) -> ArrayView2<'_, f64> {
+        let shape = (self.count, self.rows).strides((self.stride, 1));
+        ArrayView2::from_shape(shape, &self.values).expect("the storage holds every column")
+    }
+
+    pub(crate) fn transposed_mut(&mut self) -> ArrayViewMut2<'_, f64> {
+        let shape = (self.count, self.rows).strides((self.stride, 1));
+        ArrayViewMut2::from_shape(shape, &mut self.values).expect("the storage holds every column")
+    }
+
+    pub(crate) fn select_rows(&self, rows: &[usize]) -> Self {
+        let mut selected = Self::zeros(rows.len(), self.count);
+        for index in 0..self.count {
+            let column = self.column(index);
+            selected.column_mut(index).iter_mut().zip(rows).for_each(|(to, &i)| *to = column[i]);
+        }
+        selected
+    }
+
+    /// Keeps the columns `kept`, given in increasing order.
+    pub(super) fn retain(&mut self, kept: &[usize]) {
+        for (to, &from) in kept.iter().enumerate().filter(|(to, from)| to != *from) {
+            let start = from * self.stride;
+            self.values.copy_within(start..start + self.rows, to * self.stride);
+        }
+        self.count = kept.len();
+    }
+
+    /// Appends a column, in room that [`retain`](Self::retain) left.
+    pub(super) fn push(&mut self, column: &[f64]) {
+        self.column_mut(self.count).copy_from_slice(column);
+        self.count += 1;
+    }
+
+    /// `out += factor · self · weights`
+    pub(crate) fn add_combination(&self, factor: f64, weights: &[f64], out: &mut [f64]) {
+        let (fours, rest) = weights[..self.count].as_chunks::<4>();
+        vectorised(
+            #[inline(always)]
+            || {
+                for (block, out) in out.chunks_mut(ROWS).enumerate() {
+                    let len = out.len();
+                    let part = |index: usize| &self.column(index)[block * ROWS..][..len];
+                    for (group, weights) in fours.iter().enumerate() {
+                        let [s, t, u, v] = weights.map(|weight| factor * weight);
+                        let first = 4 * group;
+                        let (a, b, c, d) =
+                            (part(first), part(first + 1), part(first + 2), part(first + 3));
+                        for i in 0..len {
+                            out[i] += (s * a[i] + t * b[i]) + (u * c[i] + v * d[i]);
+                        }
+                    }
+                    for (index, weight) in rest.iter().enumerate() {
+                        add_scaled(out, factor * weight, part(4 * fours.len() + index));
+                    }
+                }
+            },
+        );
+    }
+
+    /// `out = self · weights`
+    pub(crate) fn combine(&self, weights: &[f64], out: &mut [f64]) {
+        out.fill(0.0);
+        self.add_combination(1.0, weights, out);
+    }
+
+    /// `out = self' · vector`
+    pub(crate) fn project(&self, vector: &[f64], out: &mut [f64]) {
+        let (fours, rest) = out[..self.count].as_chunks_mut::<4>();
+        vectorised(
+            #[inline(always)]
+            || {
+                for (group, out) in fours.iter_mut().enumerate() {
+                    let column = |index: usize| self.column(4 * group + index);
+                    let inputs = [vector, column(0), column(1), column(2), column(3)];
+                    *out = lane_sums(inputs, |[v, a, b, c, d]| [v * a, v * b, v * c, v * d]);
+                }
+                for (index, out) in rest.iter_mut().enumerate() {
+                    *out = dot(vector, self.column(4 * fours.len() + index));
+                }
+            },
+        );
+    }
+
+    pub(crate) fn projected(&self, vector: &[f64]) -> Vec<f64> {
+        let mut out = vec![0.0; self.count];
+        self.project(vector, &mut out);
+        out
+    }
+
+    pub(crate) fn row_norms(&self) -> Vec<f64> {
+        let mut norms = vec![0.0; self.rows];
+        vectorised(
+            #[inline(always)]
+            || {
+                for index in 0..self.count {
+                    norms.iter_mut().zip(self.column(index)).for_each(|(sum, v)| *sum += v * v);
+                }
+                norms.iter_mut().for_each(|sum| *sum = sum.sqrt());
+            },
+        );
+        norms
+    }
+
+    /// The dot product of each pair of columns, in the lower triangle.
+    pub(super) fn gram(&self) -> ndarray::Array2<f64> {
+        use super::{Ahead, Cpu, Steps, add_dot_products};
+        let mut gram = ndarray::Array2::zeros((self.count, self.count.next_multiple_of(LINE)));
+        let out = gram.as_slice_mut().expect("a new array is contiguous");
+        let layout = [Steps::new(self.count, self.stride), Steps::ONCE];
+        add_dot_products(
+            Cpu::best(),
+            &self.values,
+            layout,
+            self.stride,
+            out,
+            &mut Ahead::default(),
+        );
+        gram
+    }
+}

@@ -1,0 +1,24 @@
+//! Dense linear algebra: the only place that knows a matrix back end or an instruction set.
+
+mod basis;
+mod columns;
+mod dense;
+mod eigen;
+mod inner;
+mod outer;
+mod simd;
+#[cfg(test)]
+mod tests;
+mod vector;
+
+pub(crate) use basis::Basis;
+pub(crate) use columns::Columns;
+pub(crate) use dense::{
+    add_gram, add_gram_in_parallel, gram, inverse_cholesky, mirror_lower, solve_positive,
+    write_product,
+};
+pub(crate) use eigen::{eigenvalues, leading_direction, symmetric_eigen};
+pub(crate) use inner::add_dot_products;
+pub(crate) use outer::{Product, Steps, add_outer_products, even_part};
+pub(crate) use simd::{Ahead, Aligned, Cpu, LINE, vectorised};
+pub(crate) use vector::{add_scaled, dot, lane_sums, largest, norm, scatter};

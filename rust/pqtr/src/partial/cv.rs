@@ -1,0 +1,155 @@
+//! The choice of `u` by cross-validation.
+
+use super::fit::{Fit, complete};
+use super::folds::assign;
+use super::options::{Data, Options, per_axis};
+use super::reduction::{Plan, Reduction};
+use super::regression::regress;
+use super::sample::Sample;
+use crate::error::{Error, Result, invalid};
+use crate::quantile::check_loss;
+
+/// The largest `d` in the default grid.
+const MAX_DEFAULT: usize = 12;
+
+/// The candidates and the folds. Build it with `..CvOptions::default()`, since it may gain fields.
+#[derive(Clone, Debug)]
+pub struct CvOptions {
+    /// The values of [`Options::u`] to try. By default `(d, …, d)` for `d` from 1 to at most 12.
+    pub u_grid: Option<Vec<Vec<usize>>>,
+    /// The number of random folds, of near-equal size.
+    pub nfolds: usize,
+    /// A fold label for each subject, in place of random folds.
+    pub folds: Option<Vec<usize>>,
+    /// A label for each subject. Those that share one, such as a family, stay in one fold.
+    pub groups: Option<Vec<usize>>,
+    /// The seed of the random folds.
+    pub seed: u64,
+}
+
+impl Default for CvOptions {
+    fn default() -> Self {
+        Self { u_grid: None, nfolds: 5, folds: None, groups: None, seed: 0 }
+    }
+}
+
+/// One value of `u` and how it did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The number of directions on each axis.
+    pub u: Vec<usize>,
+    /// The mean over folds of the summed held-out check loss, or why it failed in some fold.
+    pub loss: Result<f64>,
+}
+
+/// The result of [`fit_cv`] at one level.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CvFit {
+    /// The first candidate with the least loss, refitted to all subjects.
+    pub fit: Fit,
+    /// The grid, in order.
+    pub candidates: Vec<Candidate>,
+    /// The fold of each subject, from 0.
+    pub folds: Vec<usize>,
+}
+
+/// Chooses `u` for each level by cross-validation, and refits.
+///
+/// Each fold redoes the whole fit on its training subjects, yet all folds, candidates and levels
+/// share two passes over the arrays.
+///
+/// ```
+/// use ndarray::{Array3, Axis, s};
+/// use pqtr::{CvOptions, Data, Options, Subjects};
+///
+/// let scans = Array3::from_shape_fn((80, 5, 4), |(i, j, k)| ((i * i * (j + 7 * k + 1)) as f64).sin());
+/// let y = &scans.slice(s![.., 0, 0]) + &scans.slice(s![.., 1, 1]);
+/// let x = Subjects::from_array(scans.view(), Axis(0))?;
+/// let grid = CvOptions { u_grid: Some(vec![vec![1], vec![4]]), ..CvOptions::default() };
+/// let tuned = pqtr::fit_cv(&Data::new(&x, y.view()), &[0.5], &grid, &Options::default())?;
+/// assert_eq!(tuned[0].fit.model.core.shape(), [4, 4]);
+/// # Ok::<(), pqtr::Error>(())
+/// ```
+pub fn fit_cv(data: &Data, taus: &[f64], cv: &CvOptions, options: &Options) -> Result<Vec<CvFit>> {
+    if options.u.is_some() {
+        return Err(invalid("u", "none, since cross-validation chooses it from u_grid", "a value"));
+    }
+    let options = &options.checked(data, taus, 16)?;
+    let control = &options.control;
+    let (groups, fold_count) = &assign(cv, data.y.len())?;
+    let left_out = std::iter::once(None).chain((0..*fold_count).map(Some));
+    let samples = left_out.map(|fold| Sample::new(data, groups, fold, control));
+    let samples = &samples.collect::<Result<Vec<_>>>()?;
+    let grid = grid(cv, data.x.shape(), samples)?;
+    let widest = widest(&grid, samples)?;
+
+    control.enter(|| {
+        let plan = Plan { data, groups, samples, taus, u: Some(&widest), options };
+        let (x_mean, reductions) = plan.reduce()?;
+        control.map(taus.iter().enumerate(), |(level, &tau)| {
+            let own: Vec<_> = reductions.iter().skip(level).step_by(taus.len()).collect();
+            // The largest regressions go first, so that no thread is left with one at the end.
+            let mut candidates = control.map(grid.iter().rev(), |u| score(&plan, &own, u, tau))?;
+            candidates.reverse();
+            let fit =
+                complete(data, &samples[0], own[0], &x_mean, best(&candidates)?, tau, options)?;
+            Ok(CvFit { fit, candidates, folds: groups.clone() })
+        })
+    })
+}
+
+fn grid(cv: &CvOptions, shape: &[usize], samples: &[Sample]) -> Result<Vec<Vec<usize>>> {
+    match &cv.u_grid {
+        Some(grid) if grid.is_empty() => Err(invalid("u_grid", "at least one candidate", "none")),
+        Some(grid) => grid.iter().map(|u| per_axis("u_grid", u, shape)).collect(),
+        None => {
+            let root = samples[0].root_of_room(shape.len(), MAX_DEFAULT + 1);
+            let last = shape.iter().fold(root - 1, |last, &len| last.min(len));
+            let smallest = samples.iter().map(|sample| sample.y.len()).min().unwrap_or(0);
+            let fits = |d: &usize| samples[0].base.count() + d.pow(shape.len() as u32) < smallest;
+            let sizes = std::iter::once(1).chain((2..=last).filter(fits));
+            Ok(sizes.map(|d| vec![d; shape.len()]).collect())
+        }
+    }
+}
+
+/// The most directions on each axis among the candidates that every fold has room for.
+fn widest(grid: &[Vec<usize>], samples: &[Sample]) -> Result<Vec<usize>> {
+    let room =
+        |u: &Vec<usize>| samples.iter().try_for_each(|s| s.check_room(u).map_err(|e| s.blame(e)));
+    let wider = |a: Vec<usize>, b: Vec<usize>| a.iter().zip(b).map(|(&a, b)| a.max(b)).collect();
+    match grid.iter().filter(|u| room(u).is_ok()).cloned().reduce(wider) {
+        Some(widest) => Ok(widest),
+        None => room(&grid[0]).map(|()| Vec::new()).map_err(|e| Error::NoCandidate(Box::new(e))),
+    }
+}
+
+/// The mean held-out loss of a candidate, given each sample's reduction.
+fn score(plan: &Plan, reductions: &[&Reduction], u: &[usize], tau: f64) -> Result<Candidate> {
+    let Plan { data, groups, samples, options, .. } = *plan;
+    let losses =
+        options.control.map(samples.iter().zip(reductions).skip(1), |(sample, reduction)| {
+            let regression =
+                regress(data, sample, reduction, u, tau, options).map_err(|e| sample.blame(e))?;
+            if !regression.converged {
+                return Err(sample.blame(Error::Breakdown("the quantile regression")));
+            }
+            let held_out = (0..groups.len()).filter(|&i| Some(groups[i]) == sample.left_out);
+            Ok(check_loss(held_out.map(|i| data.y[i] - regression.predictions[i]), tau))
+        });
+    options.control.check()?;
+    let loss = losses.map(|losses| losses.iter().sum::<f64>() / losses.len() as f64);
+    Ok(Candidate { u: u.to_vec(), loss })
+}
+
+fn best(candidates: &[Candidate]) -> Result<&[usize]> {
+    let loss = |candidate: &&Candidate| *candidate.loss.as_ref().unwrap_or(&f64::INFINITY);
+    let least =
+        candidates.iter().min_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or(&candidates[0]);
+    match &least.loss {
+        Ok(_) => Ok(&least.u),
+        Err(error) => Err(Error::NoCandidate(Box::new(error.clone()))),
+    }
+}

@@ -1,0 +1,105 @@
+//! The directions of one axis, found one at a time by deflating its signal matrix.
+
+use ndarray::{Array2, ArrayView2};
+
+use super::signal::Signal;
+use crate::control::Control;
+use crate::error::Result;
+use crate::linalg::{add_scaled, dot, largest, leading_direction, norm, vectorised};
+use crate::tensor::cells;
+
+/// Once deflation leaves less than this share of the signal's size, the rest is rounding.
+const SPENT: f64 = 1e-11;
+/// A direction must add this share of the axis's total variance, or the data do not vary along it.
+const FLAT: f64 = 1e-13;
+
+pub(super) struct Deflation {
+    /// The rows of the signal's factor, deflated for all accepted directions.
+    rows: Array2<f64>,
+    spent: f64,
+    flat: f64,
+    directions: Vec<Vec<f64>>,
+    /// For each direction, its part that is uncorrelated with those before, scaled to unit
+    /// variance, and the covariance times that part.
+    conjugates: Vec<[Vec<f64>; 2]>,
+}
+
+impl Deflation {
+    pub(super) fn new(Signal(rows): Signal, total_variance: f64) -> Self {
+        let spent = SPENT * norm(cells(&rows));
+        Self { rows, spent, flat: FLAT * total_variance, directions: vec![], conjugates: vec![] }
+    }
+
+    /// Up to `count` directions, fewer if the signal runs out.
+    pub(super) fn run(
+        mut self,
+        covariance: ArrayView2<f64>,
+        count: usize,
+        control: &Control,
+    ) -> Result<Array2<f64>> {
+        while self.directions.len() < count {
+            let Some(direction) = self.propose(control)? else { break };
+            let image = covariance.dot(&ndarray::aview1(&direction)).to_vec();
+            if !self.accept(direction, image) {
+                break;
+            }
+        }
+        Ok(self.into_matrix())
+    }
+
+    /// The leading eigenvector of the deflated signal, with its largest entry positive.
+    pub(super) fn propose(&self, control: &Control) -> Result<Option<Vec<f64>>> {
+        if self.directions.len() == self.rows.ncols() || norm(cells(&self.rows)) <= self.spent {
+            return Ok(None);
+        }
+        let mut direction = leading_direction(&self.rows, control)?;
+        // It is orthogonal to the earlier ones already, but for rounding.
+        for earlier in &self.directions {
+            let share = dot(&direction, earlier);
+            add_scaled(&mut direction, -share, earlier);
+        }
+        // The first of equally large entries decides, so that rounding cannot flip the sign.
+        let peak = (1.0 - 1e-9) * largest(&direction);
+        let sign = direction.iter().find(|value| value.abs() >= peak).map_or(1.0, |v| v.signum());
+        let factor = sign / norm(&direction);
+        Ok(Some(direction.into_iter().map(|value| value * factor).collect()))
+    }
+
+    /// Deflates by a direction, given the covariance times it. False if the data do not vary along it.
+    pub(super) fn accept(&mut self, direction: Vec<f64>, mut image: Vec<f64>) -> bool {
+        let mut conjugate = direction.clone();
+        for [earlier, earlier_image] in &self.conjugates {
+            let share = dot(&conjugate, earlier_image);
+            add_scaled(&mut conjugate, -share, earlier);
+            add_scaled(&mut image, -share, earlier_image);
+        }
+        let variance = dot(&conjugate, &image);
+        if variance <= self.flat {
+            return false;
+        }
+        conjugate.iter_mut().chain(&mut image).for_each(|value| *value /= variance.sqrt());
+        let rows = self.rows.as_slice_mut().expect("a signal is in row-major order");
+        vectorised(
+            #[inline(always)]
+            || {
+                for row in rows.chunks_exact_mut(direction.len()) {
+                    add_scaled(row, -dot(row, &conjugate), &image);
+                }
+            },
+        );
+        self.keep(direction);
+        self.conjugates.push([conjugate, image]);
+        true
+    }
+
+    /// Takes a last direction, for which no deflation is needed.
+    pub(super) fn keep(&mut self, direction: Vec<f64>) {
+        self.directions.push(direction);
+    }
+
+    /// A column for each direction.
+    pub(super) fn into_matrix(self) -> Array2<f64> {
+        let shape = (self.rows.ncols(), self.directions.len());
+        Array2::from_shape_fn(shape, |(row, column)| self.directions[column][row])
+    }
+}

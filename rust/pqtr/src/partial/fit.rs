@@ -1,0 +1,90 @@
+//! A fit at given dimensions.
+
+use ndarray::{ArcArrayD, Array1, Array2, ArrayD, Axis, s};
+
+use super::model::Model;
+use super::options::{Data, Options, per_axis};
+use super::reduction::{Plan, Reduction};
+use super::regression::regress;
+use super::sample::Sample;
+use crate::error::Result;
+use crate::quantile::check_loss;
+
+/// A model, and how it fits the subjects that it was trained on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Fit {
+    /// What a prediction needs.
+    pub model: Model,
+    /// The coefficient array `B`, shaped like one subject.
+    pub coef: ArrayD<f64>,
+    /// A row of latent scores for each subject, in the row-major order of the core.
+    pub scores: Array2<f64>,
+    /// The fitted quantile of each subject.
+    pub fitted: Array1<f64>,
+    /// The outcomes less the fitted quantiles.
+    pub residuals: Array1<f64>,
+    /// The sum of the check losses.
+    pub loss: f64,
+    /// The covariates that the intercept and the other covariates explain.
+    pub dropped_covariates: Vec<usize>,
+    /// Whether the last regression was proved to be at its minimum.
+    pub converged: bool,
+}
+
+/// Partial quantile tensor regression at the level `tau`. The [crate's page](crate) has an example.
+pub fn fit(data: &Data, tau: f64, options: &Options) -> Result<Fit> {
+    Ok(fit_quantiles(data, &[tau], options)?.remove(0))
+}
+
+/// A [`fit`] for each level, all from the same two passes over the arrays.
+pub fn fit_quantiles(data: &Data, taus: &[f64], options: &Options) -> Result<Vec<Fit>> {
+    let options = &options.checked(data, taus, 1)?;
+    let u = options.u.as_ref().map(|u| per_axis("u", u, data.x.shape())).transpose()?;
+    let (u, control) = (u.as_deref(), &options.control);
+    let groups = &vec![0; data.y.len()];
+    let samples = &[Sample::new(data, groups, None, control)?];
+    u.map_or(Ok(()), |u| samples[0].check_room(u))?;
+    control.enter(|| {
+        let (x_mean, reductions) = Plan { data, groups, samples, taus, u, options }.reduce()?;
+        control.map(taus.iter().zip(&reductions), |(&tau, reduction)| {
+            let found: Vec<usize> = reduction.directions.iter().map(Array2::ncols).collect();
+            complete(data, &samples[0], reduction, &x_mean, u.unwrap_or(&found), tau, options)
+        })
+    })
+}
+
+/// The fit to all subjects, on the first `u` directions of their reduction.
+pub(super) fn complete(
+    data: &Data,
+    sample: &Sample,
+    reduction: &Reduction,
+    x_mean: &ArcArrayD<f64>,
+    u: &[usize],
+    tau: f64,
+    options: &Options,
+) -> Result<Fit> {
+    let regression = regress(data, sample, reduction, u, tau, options)?;
+    let leading = |(w, &count): (&Array2<f64>, &usize)| w.slice(s![.., ..count]).to_owned();
+    let model = Model {
+        tau,
+        alpha: regression.alpha,
+        gamma: regression.gamma,
+        core: regression.core,
+        directions: reduction.directions.iter().zip(u).map(leading).collect(),
+        x_mean: x_mean.clone(),
+        z_mean: sample.z_mean.clone(),
+    };
+    let residuals = &data.y - &regression.predictions;
+    let is_dropped = |index: &usize| sample.covariates.iter().all(|(kept, _)| kept != index);
+    Ok(Fit {
+        coef: model.coef()?,
+        scores: reduction.scores.values.select(Axis(1), &reduction.scores.columns(u)),
+        loss: check_loss(residuals.iter().copied(), tau),
+        dropped_covariates: (0..model.gamma.len()).filter(is_dropped).collect(),
+        fitted: regression.predictions,
+        converged: regression.converged,
+        residuals,
+        model,
+    })
+}

@@ -1,0 +1,67 @@
+//! The division of the subjects into folds.
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+
+use super::cv::CvOptions;
+use crate::checks::check_count;
+use crate::error::{Result, invalid};
+
+/// The fold of each subject, numbered from 0 without gaps, and the number of folds.
+pub(super) fn assign(options: &CvOptions, subjects: usize) -> Result<(Vec<usize>, usize)> {
+    let (groups, group_count) = match &options.groups {
+        Some(groups) => number("groups", groups, subjects)?,
+        None => ((0..subjects).collect(), subjects),
+    };
+    let Some(labels) = &options.folds else {
+        if !(2..=group_count).contains(&options.nfolds) {
+            let unit = if options.groups.is_some() { "groups" } else { "subjects" };
+            let expected = format!("a value from 2 to the number of {unit} ({group_count})");
+            return Err(invalid("nfolds", expected, options.nfolds));
+        }
+        return Ok((deal(&groups, group_count, options.nfolds, options.seed), options.nfolds));
+    };
+    let (folds, count) = number("folds", labels, subjects)?;
+    if count < 2 {
+        return Err(invalid("folds", "at least 2 different labels", count));
+    }
+    let mut first_of = vec![None; group_count];
+    for (subject, &group) in groups.iter().enumerate() {
+        let first = *first_of[group].get_or_insert(subject);
+        if folds[first] != folds[subject] {
+            let found = format!("subjects {first} and {subject} of one group in different folds");
+            return Err(invalid("folds", "every group within one fold", found));
+        }
+    }
+    Ok((folds, count))
+}
+
+/// Replaces labels by their ranks, and counts the distinct ones.
+fn number(
+    argument: &'static str,
+    labels: &[usize],
+    subjects: usize,
+) -> Result<(Vec<usize>, usize)> {
+    check_count(argument, labels.len(), subjects)?;
+    let mut distinct = labels.to_vec();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let ranks = labels.iter().map(|label| distinct.partition_point(|other| other < label));
+    Ok((ranks.collect(), distinct.len()))
+}
+
+/// Deals whole groups, the largest first and equal ones at random, each to the emptiest fold.
+fn deal(groups: &[usize], group_count: usize, fold_count: usize, seed: u64) -> Vec<usize> {
+    let mut sizes = vec![0; group_count];
+    groups.iter().for_each(|&group| sizes[group] += 1);
+    let mut order: Vec<usize> = (0..group_count).collect();
+    order.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
+    order.sort_by_key(|&group| std::cmp::Reverse(sizes[group]));
+    let (mut filled, mut fold_of) = (vec![0_usize; fold_count], vec![0; group_count]);
+    for group in order {
+        fold_of[group] = (0..fold_count).min_by_key(|&fold| filled[fold]).unwrap_or(0);
+        filled[fold_of[group]] += sizes[group];
+    }
+    groups.iter().map(|&group| fold_of[group]).collect()
+}

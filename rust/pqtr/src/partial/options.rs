@@ -1,0 +1,114 @@
+//! What a fit is given, and the checks on it.
+
+use ndarray::{ArrayBase, ArrayView1, ArrayView2, Ix1, Ix2, ViewRepr};
+
+use crate::checks::{check_matrix, check_tau, check_vector};
+use crate::control::Control;
+use crate::error::{Result, invalid, tuple};
+use crate::quantile::Solver;
+use crate::tensor::{Source, check_size};
+
+/// An `ArrayView` with its element type spelled out, which lets its lifetime shrink.
+type View<'a, D> = ArrayBase<ViewRepr<&'a f64>, D, f64>;
+
+/// The subjects of a study.
+#[derive(Clone, Copy)]
+pub struct Data<'a> {
+    pub(super) x: &'a dyn Source,
+    pub(super) y: View<'a, Ix1>,
+    pub(super) z: View<'a, Ix2>,
+}
+
+impl<'a> Data<'a> {
+    /// An array and an outcome for each subject.
+    pub fn new(x: &'a dyn Source, y: ArrayView1<'a, f64>) -> Self {
+        Self { x, y, z: no_covariates(x.count()) }
+    }
+
+    /// Adds ordinary covariates, a row for each subject and no intercept. They are never reduced.
+    pub fn with_covariates(self, z: ArrayView2<'a, f64>) -> Self {
+        Self { z, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        check_size(self.x.count(), self.x.shape())?;
+        check_vector("y", self.y, self.x.count())?;
+        check_matrix("Z", self.z, self.x.count())
+    }
+}
+
+/// About the arithmetic in a pass that reads the arrays and spends `per_cell` on each cell.
+pub(super) fn pass_work(x: &dyn Source, per_cell: usize) -> usize {
+    x.shape().iter().fold(x.count() * (32 + per_cell), |work, &len| work.saturating_mul(len))
+}
+
+pub(super) fn no_covariates(subjects: usize) -> ArrayView2<'static, f64> {
+    ArrayView2::from_shape((subjects, 0), &[]).expect("an empty matrix needs no storage")
+}
+
+/// How subjects count whose outcome lies exactly on the covariate-only fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ties {
+    /// Tied subjects share the weight, through their rank scores.
+    #[default]
+    Share,
+    /// Every subject is either below the fit or not.
+    Strict,
+}
+
+/// The settings of a fit. Build it with `..Options::default()`, since it may gain fields.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The number of directions for each axis, or one number for all. By default the
+    /// eigenvalue-ratio rule chooses. [`fit_cv`](crate::fit_cv) takes a grid instead.
+    pub u: Option<Vec<usize>>,
+    /// Before a mode covariance is inverted, its eigenvalues are raised to this share of the largest.
+    pub ridge: f64,
+    /// The treatment of tied outcomes.
+    pub ties: Ties,
+    /// Limits on the MM phase of each regression.
+    pub solver: Solver,
+    /// Threads and interruption.
+    pub control: Control,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (ties, solver, control) = Default::default();
+        Self { u: None, ridge: 1e-8, ties, solver, control }
+    }
+}
+
+impl Options {
+    /// Checks everything but `u`, and returns the options to run `data` with.
+    pub(super) fn checked(&self, data: &Data, taus: &[f64], repeats: usize) -> Result<Self> {
+        if taus.is_empty() {
+            return Err(invalid("tau", "at least one value", "none"));
+        }
+        taus.iter().try_for_each(|&tau| check_tau(tau))?;
+        // A lower floor would whiten the rounding noise in a singular covariance into signal.
+        if !(1e-14..=1.0).contains(&self.ridge) {
+            return Err(invalid("ridge", "a value from 1e-14 to 1", self.ridge));
+        }
+        self.solver.check()?;
+        data.check()?;
+        let work = pass_work(data.x, data.x.shape().iter().sum());
+        let control = self.control.for_work(work.saturating_mul(taus.len() * repeats));
+        Ok(Self { control, ..self.clone() })
+    }
+}
+
+/// One number of directions for each axis of `shape`.
+pub(super) fn per_axis(argument: &'static str, u: &[usize], shape: &[usize]) -> Result<Vec<usize>> {
+    let each = if let [all] = u { vec![*all; shape.len()] } else { u.to_vec() };
+    if each.len() != shape.len() {
+        let expected =
+            format!("one integer, or one for each of the {} axes of a subject", shape.len());
+        return Err(invalid(argument, expected, tuple(u)));
+    }
+    if !each.iter().zip(shape).all(|(count, &len)| (1..=len).contains(count)) {
+        let expected = format!("values from 1 up to the axis lengths {}", tuple(shape));
+        return Err(invalid(argument, expected, tuple(&each)));
+    }
+    Ok(each)
+}

@@ -1,0 +1,208 @@
+//! From arrays to latent scores, for any number of samples and quantiles in the same two passes.
+
+use ndarray::{ArcArrayD, Array2, ArrayViewD, Axis, Zip};
+
+use super::directions::Deflation;
+use super::options::{Data, Options};
+use super::residual::working_residual;
+use super::sample::Sample;
+use super::scores::{Scores, twin_axes};
+use super::signal::{Signal, whitener};
+use crate::error::{Error, Result};
+use crate::linalg::{largest, norm, scatter};
+use crate::tensor::{Moments, SubjectSet, cells, moments_of_sets, project_onto_each};
+
+/// Up to this length, a plain vector's covariance costs less than two more passes per direction.
+const SHORT_VECTOR: usize = 1024;
+/// A cross-moment below this share of the spreads of its two factors is rounding noise.
+const UNCORRELATED: f64 = 1e-11;
+
+/// One sample's reduction at one quantile.
+pub(super) struct Reduction {
+    /// For each axis, the directions asked for, or as many as the data hold.
+    pub directions: Vec<Array2<f64>>,
+    pub scores: Scores,
+}
+
+/// What to reduce: every sample at every quantile.
+pub(super) struct Plan<'a> {
+    pub data: &'a Data<'a>,
+    pub groups: &'a [usize],
+    pub samples: &'a [Sample],
+    pub taus: &'a [f64],
+    /// The directions wanted on each axis; without it the eigenvalue-ratio rule chooses.
+    pub u: Option<&'a [usize]>,
+    pub options: &'a Options,
+}
+
+/// The directions of one sample at one quantile, and for each axis the first that mirrors it.
+type Subspace = (Vec<Array2<f64>>, Vec<usize>);
+
+impl Plan<'_> {
+    /// The mean array of the first sample, which centres all scores, and the reductions, sample by
+    /// sample.
+    pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
+        let control = &self.options.control;
+        let sets = control.map(self.samples, |sample| {
+            let residual = |&tau: &f64| working_residual(sample, tau, self.options);
+            let weights = control.map(self.taus, residual).map_err(|error| sample.blame(error))?;
+            Ok(SubjectSet { left_out: sample.left_out, weights })
+        })?;
+        let several = self.u.is_some_and(|u| u[0] > 1);
+        let (mean, subspaces) = match *self.data.x.shape() {
+            [len] if !several || len > SHORT_VECTOR => self.vector_subspaces(sets)?,
+            _ => self.tensor_subspaces(&sets)?,
+        };
+        let directions: Vec<_> = subspaces.iter().map(|(w, _)| w.as_slice()).collect();
+        let scores = project_onto_each(self.data.x, mean.view(), &directions, control)?;
+        let reductions = subspaces.into_iter().zip(scores).map(|((directions, twins), scores)| {
+            Reduction { scores: Scores::new(scores, &directions, twins), directions }
+        });
+        Ok((mean, reductions.collect()))
+    }
+
+    fn tensor_subspaces(&self, sets: &[SubjectSet]) -> Result<(ArcArrayD<f64>, Vec<Subspace>)> {
+        let control = &self.options.control;
+        let mut moments = moments_of_sets(self.data.x, self.groups, sets, true, control)?;
+        let found = control.map(
+            self.samples.iter().zip(sets).zip(&moments),
+            |((sample, set), moments)| {
+                self.subspaces_of(sample, set, moments).map_err(|error| sample.blame(error))
+            },
+        )?;
+        Ok((moments.swap_remove(0).mean.into(), found.into_iter().flatten().collect()))
+    }
+
+    fn subspaces_of(
+        &self,
+        sample: &Sample,
+        set: &SubjectSet,
+        moments: &Moments,
+    ) -> Result<Vec<Subspace>> {
+        let Options { control, ridge, .. } = self.options;
+        let covariances = &moments.covariances;
+        let order = covariances.len();
+        let spread = (covariances[0].diag().sum() / covariances[0].nrows() as f64).max(0.0).sqrt();
+        let sizes = check_signals(moments, set, spread)?;
+        let to_whiten = if order > 1 { &covariances[..] } else { &[] };
+        let whiteners = control.map(to_whiten, |covariance| whitener(covariance.view(), *ridge))?;
+
+        control.map(moments.cross.iter().zip(sizes), |(cross, size)| {
+            let twins = twin_axes(cross.view(), covariances);
+            let distinct = (0..order).filter(|&axis| twins[axis] == axis);
+            let found = control.map(distinct.clone(), |axis| {
+                let mut signal = Signal::new(cross.view(), size, &whiteners, axis)?;
+                // An axis with more entries than fibres whitens the others' signal out of existence.
+                if cross.shape().iter().any(|len| len + 1 >= sample.y.len()) && signal.is_level() {
+                    signal = Signal::new(cross.view(), size, &[], axis)?;
+                }
+                let count = match self.u {
+                    Some(u) => {
+                        (0..order).filter(|&k| twins[k] == axis).fold(0, |most, k| most.max(u[k]))
+                    }
+                    None => signal.eigenvalue_ratio(sample.root_of_room(order, 5).max(2))?,
+                };
+                let covariance = &covariances[axis];
+                Deflation::new(signal, covariance.diag().sum()).run(
+                    covariance.view(),
+                    count,
+                    control,
+                )
+            })?;
+            if found.iter().any(Array2::is_empty) {
+                return Err(Error::NoSignal("X varies only by rounding where it follows y"));
+            }
+            let of =
+                |&twin: &usize| found[distinct.clone().filter(|&axis| axis < twin).count()].clone();
+            Ok((twins.iter().map(of).collect(), twins))
+        })
+    }
+
+    /// A plain vector has no other axis to whiten, and needs its covariance only as `Σw`: the
+    /// cross-moment with the scores along `w`. So its length is not limited by a square matrix.
+    fn vector_subspaces(
+        &self,
+        mut sets: Vec<SubjectSet>,
+    ) -> Result<(ArcArrayD<f64>, Vec<Subspace>)> {
+        let (x, control) = (self.data.x, &self.options.control);
+        // The cross-moment with noise of unit variance measures the spread.
+        for set in &mut sets {
+            let noise = (0..set.weights[0].len()).map(|i| (scatter(i) - 0.5) * 12_f64.sqrt());
+            set.weights.push(noise.collect());
+        }
+        let mut moments = moments_of_sets(x, self.groups, &sets, false, control)?;
+        let mut deflations = Vec::new();
+        for ((sample, set), moments) in self.samples.iter().zip(&sets).zip(&mut moments) {
+            let probe = moments.cross.remove(self.taus.len());
+            let total_variance = norm(cells(&probe)).powi(2) * sample.y.len() as f64;
+            let spread = (total_variance / probe.len() as f64).sqrt();
+            let sizes = check_signals(moments, set, spread).map_err(|error| sample.blame(error))?;
+            for (cross, size) in moments.cross.iter().zip(sizes) {
+                deflations
+                    .push(Deflation::new(Signal::new(cross.view(), size, &[], 0)?, total_variance));
+            }
+        }
+        let mean = moments.swap_remove(0).mean;
+        for _ in 1..self.u.map_or(1, |u| u[0]) {
+            self.deflate_vectors(&mut deflations, mean.view(), &mut sets)?;
+        }
+        let subspaces = control.map(deflations, |mut deflation| {
+            if let Some(last) = deflation.propose(control)? {
+                deflation.keep(last);
+            }
+            Ok((vec![deflation.into_matrix()], vec![0]))
+        })?;
+        Ok((mean.into(), subspaces))
+    }
+
+    /// Adds a direction to each deflation that has one left.
+    fn deflate_vectors(
+        &self,
+        deflations: &mut [Deflation],
+        mean: ArrayViewD<f64>,
+        sets: &mut [SubjectSet],
+    ) -> Result<()> {
+        let (x, control) = (self.data.x, &self.options.control);
+        let proposals = control.map(&*deflations, |deflation| deflation.propose(control))?;
+        let mut directions = Array2::zeros((mean.len(), proposals.len()));
+        for (mut column, proposal) in directions.columns_mut().into_iter().zip(&proposals) {
+            column.iter_mut().zip(proposal.iter().flatten()).for_each(|(to, from)| *to = *from);
+        }
+        let scores = project_onto_each(x, mean, &[&[directions]], control)?.remove(0);
+        let by_sample = scores.axis_chunks_iter(Axis(1), self.taus.len());
+        for ((set, sample), scores) in sets.iter_mut().zip(self.samples).zip(by_sample) {
+            let own = scores.select(Axis(0), &sample.subjects);
+            set.weights = own.columns().into_iter().map(|column| column.to_vec()).collect();
+        }
+        let moments = moments_of_sets(x, self.groups, sets, false, control)?;
+        let images = moments.iter().flat_map(|moments| &moments.cross);
+        for ((deflation, proposal), image) in deflations.iter_mut().zip(proposals).zip(images) {
+            if let Some(direction) = proposal {
+                deflation.accept(direction, cells(image).to_vec());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Refuses cross-moments made of rounding noise, given the standard deviation of a typical cell.
+/// Returns the largest entry of each.
+fn check_signals(moments: &Moments, set: &SubjectSet, spread: f64) -> Result<Vec<f64>> {
+    let last_bits = |level: f64| 4.0 * f64::EPSILON * level.abs();
+    let check = |(cross, residual): (&ArcArrayD<f64>, &Vec<f64>)| {
+        let size = largest(cells(cross));
+        let all_rounding =
+            || Zip::from(cross).and(&moments.mean).all(|c, mean| c.abs() <= last_bits(*mean));
+        let residual_spread = norm(residual) / (residual.len() as f64).sqrt();
+        if all_rounding() && spread <= last_bits(largest(cells(&moments.mean))) {
+            Err(Error::Constant { argument: "X" })
+        } else if !(1e-140..1e140).contains(&spread) {
+            Err(Error::OutOfRange { argument: "X" })
+        } else if size <= UNCORRELATED * spread * residual_spread {
+            Err(Error::NoSignal("X has exactly the same mean above the quantile as below it"))
+        } else {
+            Ok(size)
+        }
+    };
+    moments.cross.iter().zip(&set.weights).map(check).collect()
+}

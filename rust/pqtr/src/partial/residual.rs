@@ -1,0 +1,60 @@
+//! The working residual: which side of the covariate-only quantile each subject lies on.
+
+use super::options::{Options, Ties};
+use super::sample::Sample;
+use crate::error::{Error, Result};
+use crate::quantile::{order_statistic, solve};
+
+/// A rank score within this of 0, ½ or 1 counts as equal to it.
+const CLOSE: f64 = 1e-6;
+
+pub(super) fn working_residual(sample: &Sample, tau: f64, options: &Options) -> Result<Vec<f64>> {
+    let residual = match below_sample_quantile(sample, tau, options.ties) {
+        Some(threshold) => sample.y.iter().map(|&y| tau - f64::from(y < threshold)).collect(),
+        None => from_rank_scores(sample, tau, options)?,
+    };
+    let spread = residual.iter().fold(0.0_f64, |most, r| most.max((r - residual[0]).abs()));
+    match (spread > 1e-9 * tau.min(1.0 - tau), options.ties) {
+        (true, _) => Ok(residual),
+        (false, Ties::Strict) => Err(Error::NoSignal(
+            "every subject is on the same side of the covariate-only quantile; \
+             let tied outcomes share, or use a less extreme tau",
+        )),
+        (false, Ties::Share) => Err(Error::NoSignal(
+            "every subject is on the same side of the covariate-only quantile; \
+             tau is too extreme for so few subjects, or the covariates determine y",
+        )),
+    }
+}
+
+/// A value that exactly the outcomes under the interpolated sample quantile are less than, or
+/// `None` if covariates or ties call for rank scores.
+fn below_sample_quantile(sample: &Sample, tau: f64, ties: Ties) -> Option<f64> {
+    if !sample.covariates.is_empty() {
+        return None;
+    }
+    // Ranks decide, not interpolated values, whose rounding would depend on the units.
+    let rank = (sample.y.len() - 1) as f64 * tau;
+    let [lower, upper] = [(rank * (1.0 + 1e-14)).floor(), (rank * (1.0 - 1e-14)).ceil()];
+    let mut sorted = sample.y.clone();
+    let last = sorted.len() - 1;
+    let [low, high] =
+        [lower, upper].map(|rank| order_statistic(&mut sorted, last.min(rank as usize)));
+    let tied = low == high && sample.y.iter().filter(|&&y| y == high).count() > 1;
+    (ties == Ties::Strict || !tied).then_some(high)
+}
+
+fn from_rank_scores(sample: &Sample, tau: f64, options: &Options) -> Result<Vec<f64>> {
+    let solution = solve(&sample.base, &sample.y, tau, options.solver, &options.control)?;
+    if !solution.certified {
+        return Err(Error::Breakdown("the covariate-only fit"));
+    }
+    let scores = solution.central_rank_scores(&sample.base, None, &options.control)?;
+    let fractional = scores.iter().filter(|&&score| score > CLOSE && score < 1.0 - CLOSE).count();
+    let shared = options.ties == Ties::Share && fractional > sample.base.count();
+    let residual = |score: f64| match shared {
+        true => score - (1.0 - tau),
+        false => tau - f64::from(score < 0.5 - CLOSE),
+    };
+    Ok(scores.into_iter().map(residual).collect())
+}

@@ -1,0 +1,118 @@
+//! The outcomes and covariates of the subjects that one fit is trained on.
+
+use ndarray::Array1;
+
+use super::options::Data;
+use crate::control::Control;
+use crate::error::{Error, Result};
+use crate::linalg::{Basis, Columns, largest, norm};
+use crate::quantile::order_statistic;
+
+/// A covariate is redundant if the others explain all but this share of its spread, as in R's `lm`.
+const REDUNDANT: f64 = 1e-7;
+
+pub(super) struct Sample {
+    /// The group that is held out, if any.
+    pub left_out: Option<usize>,
+    pub subjects: Vec<usize>,
+    /// The outcomes less `y_centre`, which spares the solver a large offset.
+    pub y: Vec<f64>,
+    pub y_centre: f64,
+    pub z_mean: Array1<f64>,
+    /// The covariates in use, each with its index and its centred values.
+    pub covariates: Vec<(usize, Vec<f64>)>,
+    /// An orthonormal basis for the intercept and the covariates.
+    pub base: Columns,
+}
+
+fn blame(left_out: Option<usize>, error: Error) -> Error {
+    match left_out {
+        Some(fold) if error != Error::Interrupted => Error::InFold { fold, cause: Box::new(error) },
+        _ => error,
+    }
+}
+
+impl Sample {
+    pub(super) fn new(
+        data: &Data,
+        groups: &[usize],
+        left_out: Option<usize>,
+        control: &Control,
+    ) -> Result<Self> {
+        Self::gather(data, groups, left_out, control).map_err(|error| blame(left_out, error))
+    }
+
+    /// Names this sample's fold in an error.
+    pub(super) fn blame(&self, error: Error) -> Error {
+        blame(self.left_out, error)
+    }
+
+    fn gather(
+        data: &Data,
+        groups: &[usize],
+        left_out: Option<usize>,
+        control: &Control,
+    ) -> Result<Self> {
+        let subjects: Vec<usize> =
+            (0..groups.len()).filter(|&i| Some(groups[i]) != left_out).collect();
+        let count = subjects.len();
+        let outcomes = || subjects.iter().map(|&i| data.y[i]);
+        let y_centre = order_statistic(&mut outcomes().collect::<Vec<f64>>(), count / 2);
+        let y: Vec<f64> = outcomes().map(|y| y - y_centre).collect();
+        if !(largest(&y) * count as f64).is_finite() {
+            return Err(Error::OutOfRange { argument: "y" });
+        } else if count > 1 && is_rounding(&y, y_centre) {
+            return Err(Error::Constant { argument: "y" });
+        }
+
+        let mut design = Columns::zeros(count, 1 + data.z.ncols());
+        design.column_mut(0).fill(1.0);
+        let mut z_mean = Array1::zeros(data.z.ncols());
+        let mut covariates = Vec::new();
+        for (index, column) in data.z.columns().into_iter().enumerate() {
+            let mut values: Vec<f64> = subjects.iter().map(|&i| column[i]).collect();
+            z_mean[index] = centre(&mut values);
+            if !norm(&values).is_finite() {
+                return Err(Error::OutOfRange { argument: "Z" });
+            } else if !is_rounding(&values, z_mean[index]) {
+                design.column_mut(1 + index).copy_from_slice(&values);
+            }
+            covariates.push((index, values));
+        }
+        let basis = Basis::new(design, |_, length| REDUNDANT * length, control)?;
+        covariates.retain(|(index, _)| basis.redundant.iter().all(|(j, _)| *j != 1 + index));
+        let sample =
+            Self { left_out, subjects, y, y_centre, z_mean, covariates, base: basis.vectors };
+        sample.check_room(&[1])?;
+        Ok(sample)
+    }
+
+    /// Refuses a core of shape `u` that would let the fit pass through every subject.
+    pub(super) fn check_room(&self, u: &[usize]) -> Result<()> {
+        let (coefficients, subjects) =
+            (self.base.count() + u.iter().product::<usize>(), self.y.len());
+        match coefficients < subjects {
+            true => Ok(()),
+            false => Err(Error::TooManyCoefficients { coefficients, subjects }),
+        }
+    }
+
+    /// `⌊(n − 1 − q)^(1 / order)⌋` in integers, or `limit` if that is less.
+    pub(super) fn root_of_room(&self, order: usize, limit: usize) -> usize {
+        let room = self.y.len() - self.base.count();
+        (1..=limit).take_while(|d| d.saturating_pow(order as u32) <= room).count()
+    }
+}
+
+/// Whether deviations from `level` are no more than its last bits.
+fn is_rounding(deviations: &[f64], level: f64) -> bool {
+    largest(deviations) <= 4.0 * f64::EPSILON * level.abs()
+}
+
+/// Subtracts the mean, and returns it.
+pub(super) fn centre(values: &mut [f64]) -> f64 {
+    let first = values[0];
+    let mean = first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64;
+    values.iter_mut().for_each(|value| *value -= mean);
+    mean
+}

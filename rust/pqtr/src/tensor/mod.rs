@@ -1,0 +1,20 @@
+//! Arrays of any order, and the two operations that read the subjects' arrays: [`moments`] and
+//! [`project`].
+
+mod modes;
+mod moments;
+mod projection;
+mod reader;
+mod subjects;
+mod sums;
+mod tiling;
+
+pub(crate) use modes::{cells, mode_gram, multiply_modes};
+pub use modes::{mode_product, unfold};
+pub use moments::{Moments, moments};
+pub(crate) use moments::{SubjectSet, moments_of_sets};
+pub use projection::project;
+pub(crate) use projection::project_onto_each;
+pub(crate) use subjects::check_size;
+pub use subjects::{Source, Subjects};
+pub(crate) use tiling::knob;

@@ -1,0 +1,147 @@
+//! Products and unfoldings along one axis of an array.
+
+use ndarray::{Array2, ArrayD, ArrayView2, ArrayView3, ArrayViewD, Axis, CowArray, Ix3, s};
+
+use crate::error::{Result, invalid};
+use crate::linalg::{add_gram, mirror_lower, write_product};
+
+/// The axes of an array from the slowest in memory to the fastest.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct AxisOrder(pub Vec<usize>);
+
+impl AxisOrder {
+    pub(super) fn of(shape: &[usize], strides: &[isize]) -> Self {
+        let mut axes: Vec<usize> = (0..shape.len()).collect();
+        // The stride of an axis of length 1 means nothing.
+        axes.sort_by_key(|&axis| (shape[axis] > 1, std::cmp::Reverse(strides[axis].abs())));
+        Self(axes)
+    }
+
+    /// Per-axis values, from the slowest axis to the fastest.
+    pub(super) fn arrange<T: Copy>(&self, values: &[T]) -> Vec<T> {
+        self.0.iter().map(|&axis| values[axis]).collect()
+    }
+
+    /// Where each axis stands in the order.
+    pub(super) fn positions(&self) -> Vec<usize> {
+        let mut positions = vec![0; self.0.len()];
+        for (position, &axis) in self.0.iter().enumerate() {
+            positions[axis] = position;
+        }
+        positions
+    }
+}
+
+/// The array as (slower axes, `axis`, faster axes), with no copy if it is contiguous in any order.
+fn around_axis<'a>(
+    tensor: ArrayViewD<'a, f64>,
+    axis: usize,
+) -> (CowArray<'a, f64, Ix3>, AxisOrder) {
+    let order = AxisOrder::of(tensor.shape(), tensor.strides());
+    let (dims, position) = (order.arrange(tensor.shape()), order.positions()[axis]);
+    let (outer, inner) = (dims[..position].iter().product(), dims[position + 1..].iter().product());
+    let stored = tensor.permuted_axes(order.0.as_slice());
+    let stored = match stored.is_standard_layout() {
+        true => CowArray::from(stored),
+        false => CowArray::from(stored.as_standard_layout().into_owned()),
+    };
+    let folded = stored.into_shape_with_order((outer, dims[position], inner));
+    (folded.expect("the sizes multiply to the same length"), order)
+}
+
+/// The matrices whose columns together are the unfolding.
+fn slices<'a>(folded: ArrayView3<'a, f64>) -> impl Iterator<Item = ArrayView2<'a, f64>> {
+    // Few large products beat many small ones.
+    let by_inner = folded.dim().2 == 1;
+    let stacked = if by_inner { folded.reversed_axes() } else { folded };
+    stacked.into_outer_iter()
+}
+
+fn check_axis(tensor: &ArrayViewD<f64>, axis: usize) -> Result<()> {
+    match axis < tensor.ndim() {
+        true => Ok(()),
+        false => Err(invalid("axis", format!("a value below {}", tensor.ndim()), axis)),
+    }
+}
+
+/// The unfolding along `axis`: one row per index, with the other axes in row-major order.
+///
+/// ```
+/// use ndarray::array;
+///
+/// let tensor = array![[[1., 2.], [3., 4.]], [[5., 6.], [7., 8.]]].into_dyn();
+/// let unfolded = pqtr::tensor::unfold(tensor.view(), 1)?;
+/// assert_eq!(unfolded, array![[1., 2., 5., 6.], [3., 4., 7., 8.]]);
+/// # Ok::<(), pqtr::Error>(())
+/// ```
+pub fn unfold(tensor: ArrayViewD<f64>, axis: usize) -> Result<Array2<f64>> {
+    check_axis(&tensor, axis)?;
+    let others = (0..tensor.ndim()).filter(|&other| other != axis);
+    let shape: (usize, usize) =
+        (tensor.len_of(Axis(axis)), others.clone().map(|k| tensor.shape()[k]).product());
+    let axes: Vec<usize> = std::iter::once(axis).chain(others).collect();
+    let values = tensor.permuted_axes(axes).as_standard_layout().into_owned();
+    Ok(values.into_shape_with_order(shape).expect("the sizes multiply to the same length"))
+}
+
+/// Multiplies every fibre along `axis` by `matrix`.
+///
+/// ```
+/// use ndarray::array;
+///
+/// let tensor = array![[1., 2.], [3., 4.]].into_dyn();
+/// let row_sums = pqtr::tensor::mode_product(tensor.view(), array![[1., 1.]].view(), 1)?;
+/// assert_eq!(row_sums, array![[3.], [7.]].into_dyn());
+/// # Ok::<(), pqtr::Error>(())
+/// ```
+pub fn mode_product(
+    tensor: ArrayViewD<f64>,
+    matrix: ArrayView2<f64>,
+    axis: usize,
+) -> Result<ArrayD<f64>> {
+    check_axis(&tensor, axis)?;
+    let len = tensor.len_of(Axis(axis));
+    if matrix.ncols() != len {
+        return Err(invalid("matrix", format!("{len} columns"), matrix.ncols()));
+    }
+    let mut shape = tensor.shape().to_vec();
+    shape[axis] = matrix.nrows();
+    let (folded, order) = around_axis(tensor, axis);
+    let (outer, _, inner) = folded.dim();
+    let mut out = ndarray::Array3::zeros((outer, matrix.nrows(), inner));
+    if inner == 1 {
+        write_product(out.slice_mut(s![.., .., 0]), folded.slice(s![.., .., 0]), matrix.t());
+    } else {
+        for (out, slice) in out.outer_iter_mut().zip(folded.outer_iter()) {
+            write_product(out, matrix, slice);
+        }
+    }
+    let stored = out.into_shape_with_order(order.arrange(&shape));
+    Ok(stored.expect("the sizes multiply to the same length").permuted_axes(order.positions()))
+}
+
+/// Applies each matrix along its axis, in turn.
+pub(crate) fn multiply_modes<'a, 'm>(
+    tensor: ArrayViewD<'a, f64>,
+    matrices: impl IntoIterator<Item = (usize, ArrayView2<'m, f64>)>,
+) -> Result<CowArray<'a, f64, ndarray::IxDyn>> {
+    matrices.into_iter().try_fold(CowArray::from(tensor), |tensor, (axis, matrix)| {
+        Ok(mode_product(tensor.view(), matrix, axis)?.into())
+    })
+}
+
+/// The unfolding along `axis` times its transpose, without forming it.
+pub(crate) fn mode_gram(tensor: ArrayViewD<f64>, axis: usize) -> Array2<f64> {
+    let (folded, _) = around_axis(tensor, axis);
+    let mut gram = Array2::zeros((folded.dim().1, folded.dim().1));
+    for slice in slices(folded.view()) {
+        add_gram(gram.view_mut(), slice);
+    }
+    mirror_lower(&mut gram);
+    gram
+}
+
+/// The entries of a contiguous array, in the order of memory.
+pub(crate) fn cells<D: ndarray::Dimension>(array: &ndarray::ArrayRef<f64, D>) -> &[f64] {
+    array.as_slice_memory_order().expect("the crate's own arrays are contiguous")
+}

@@ -1,0 +1,295 @@
+//! Copies tiles out of the caller's arrays: any strides and element type in, centred `f64` out.
+
+use std::cell::Cell;
+
+use super::modes::AxisOrder;
+use super::tiling::{Region, Task};
+use crate::control::Control;
+use crate::error::Result;
+use crate::linalg::{Ahead, Aligned, LINE, vectorised};
+
+const LINE_BYTES: usize = LINE * size_of::<f64>();
+
+/// Subjects that share an element type and strides. A member is a position in the block.
+///
+/// It holds no lifetime: only a [`Subjects`](super::Subjects), which does, may own one.
+pub(super) struct Block {
+    subjects: Vec<usize>,
+    origins: Vec<*const u8>,
+    strides: Vec<isize>,
+    element_size: usize,
+    copy: fn(&Reader, &[Segment], &[usize], usize, &[f64], &mut [f64]),
+}
+
+// SAFETY: the pointers come from shared views of `Sync` elements, and are only read.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Block {
+    pub(super) fn new<T: Copy + Into<f64> + Sync>(strides: Vec<isize>) -> Self {
+        let (subjects, origins) = (Vec::new(), Vec::new());
+        Self { subjects, origins, strides, element_size: size_of::<T>(), copy: copy::<T> }
+    }
+
+    /// Adds a subject by the address of its first cell.
+    pub(super) fn push<T>(&mut self, subject: usize, origin: *const T) {
+        self.subjects.push(subject);
+        self.origins.push(origin.cast());
+    }
+
+    pub(super) fn subjects(&self) -> &[usize] {
+        &self.subjects
+    }
+
+    pub(super) fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    /// Numbers the cells of the subjects' `shape` with the axes in `order`.
+    pub(super) fn reader(&self, shape: &[usize], order: &AxisOrder) -> Reader<'_> {
+        let mut axes: Vec<(usize, isize)> = Vec::new();
+        for &axis in order.0.iter().rev().filter(|&&axis| shape[axis] > 1) {
+            match axes.last_mut() {
+                Some((len, stride)) if *len as isize * *stride == self.strides[axis] => {
+                    *len *= shape[axis];
+                }
+                _ => axes.push((shape[axis], self.strides[axis])),
+            }
+        }
+        if axes.is_empty() {
+            axes.push((1, 1));
+        }
+        Reader { block: self, axes, cells: shape.iter().product() }
+    }
+}
+
+/// Cells that are evenly spaced in the source and consecutive in the tile.
+struct Segment {
+    cell: usize,
+    len: usize,
+    /// From a subject's origin, in elements.
+    from: isize,
+    /// In the tile, for its first subject.
+    to: usize,
+}
+
+/// Centred values, laid out as `[row][member][cell]`, with zeros between the rows.
+pub(super) struct Tile<'a> {
+    pub values: &'a [f64],
+    pub region: Region,
+    pub members: &'a [usize],
+    pub row_stride: usize,
+}
+
+#[derive(Default)]
+struct Scratch {
+    values: Aligned,
+    segments: Vec<Segment>,
+    lines: Vec<usize>,
+}
+
+thread_local! {
+    /// Kept between tasks: fresh pages would cost more than a small task's arithmetic.
+    static SCRATCH: Cell<Scratch> = Cell::default();
+}
+
+pub(super) struct Reader<'a> {
+    pub block: &'a Block,
+    /// Lengths and strides, fastest first, with axes merged where they continue each other.
+    axes: Vec<(usize, isize)>,
+    cells: usize,
+}
+
+impl Reader<'_> {
+    /// Whether neighbouring subjects lie closer together than neighbouring cells.
+    pub(super) fn is_interleaved(&self) -> bool {
+        let cell_step = self.axes[0].1.unsigned_abs() * self.block.element_size;
+        matches!(self.block.origins[..], [a, b, ..] if a.addr().abs_diff(b.addr()) < cell_step)
+    }
+
+    /// Calls `visit` on each tile of `task`, less `centre`, with the lines that the next will need.
+    pub(super) fn for_each_tile(
+        &self,
+        task: Task,
+        centre: &[f64],
+        control: &Control,
+        mut visit: impl FnMut(&Tile, &mut Ahead),
+    ) -> Result<()> {
+        let mut scratch = SCRATCH.take();
+        let Scratch { values, segments, lines } = &mut scratch;
+        let batches = || task.members.chunks(task.batch);
+        let tiles = task.regions.iter().flat_map(|&region| batches().map(move |b| (region, b)));
+        let mut tiles = tiles.peekable();
+        if let Some(&(region, members)) = tiles.peek() {
+            self.locate(region, region.padded_row(members.len()), segments);
+        }
+        while let Some((region, members)) = tiles.next() {
+            control.check()?;
+            let row_stride = region.padded_row(members.len());
+            let values = values.reserve(region.rows * row_stride);
+            for row in values.chunks_exact_mut(row_stride).take(region.rows) {
+                row[members.len() * region.len..].fill(0.0);
+            }
+            (self.block.copy)(self, segments, members, region.len, centre, values);
+            lines.clear();
+            if let Some(&(next, next_members)) = tiles.peek() {
+                if (next.first, next_members.len()) != (region.first, members.len()) {
+                    self.locate(next, next.padded_row(next_members.len()), segments);
+                }
+                if super::tiling::knob("PF", 1) == 1 {
+                    self.list_lines(segments, next_members, lines);
+                }
+            }
+            visit(&Tile { values, region, members, row_stride }, &mut Ahead(lines));
+        }
+        SCRATCH.set(scratch);
+        Ok(())
+    }
+
+    /// Reads one tile, less `centre`, with no gaps between its rows.
+    pub(super) fn read(&self, region: Region, members: &[usize], centre: &[f64], out: &mut [f64]) {
+        let mut segments = Vec::new();
+        self.locate(region, members.len() * region.len, &mut segments);
+        (self.block.copy)(self, &segments, members, region.len, centre, out);
+    }
+
+    pub(super) fn whole_subject(&self, member: usize) -> Vec<f64> {
+        let mut values = vec![0.0; self.cells];
+        self.read(Region::run(0..self.cells), &[member], &vec![0.0; self.cells], &mut values);
+        values
+    }
+
+    fn locate(&self, region: Region, row_stride: usize, segments: &mut Vec<Segment>) {
+        assert!(region.first + (region.rows - 1) * region.step + region.len <= self.cells);
+        segments.clear();
+        for row in 0..region.rows {
+            let mut done = 0;
+            while done < region.len {
+                let cell = region.first + row * region.step + done;
+                let (from, room) = self.offset(cell);
+                let len = room.min(region.len - done);
+                segments.push(Segment { cell, len, from, to: row * row_stride + done });
+                done += len;
+            }
+        }
+    }
+
+    /// Where a cell lies, and how many cells from it on are evenly spaced.
+    fn offset(&self, cell: usize) -> (isize, usize) {
+        if let [(len, stride)] = self.axes[..] {
+            return (cell as isize * stride, len - cell);
+        }
+        let (mut offset, mut rest) = (0, cell);
+        for &(len, stride) in &self.axes {
+            offset += (rest % len) as isize * stride;
+            rest /= len;
+        }
+        (offset, self.axes[0].0 - cell % self.axes[0].0)
+    }
+
+    /// The cache lines that a tile will be read from, about in the order of memory.
+    fn list_lines(&self, segments: &[Segment], members: &[usize], lines: &mut Vec<usize>) {
+        let size = self.block.element_size as isize;
+        let origins = members.iter().map(|&member| self.block.origins[member].addr());
+        let step = self.axes[0].1 * size;
+        if step == size {
+            let touching = |a: &Segment, b: &Segment| a.from + a.len as isize == b.from;
+            let spans = segments.chunk_by(touching).map(|run| {
+                let (first, last) = (&run[0], &run[run.len() - 1]);
+                (first.from * size, (last.from + last.len as isize) * size)
+            });
+            for (start, end) in spans {
+                for origin in origins.clone() {
+                    let first = origin.wrapping_add_signed(start) / LINE_BYTES;
+                    let end = origin.wrapping_add_signed(end).div_ceil(LINE_BYTES);
+                    lines.extend((first..end).map(|line| line * LINE_BYTES));
+                }
+            }
+        } else if self.is_interleaved() {
+            let mut anchors: Vec<usize> = origins.clone().collect();
+            anchors.dedup_by(|next, kept| next.abs_diff(*kept) < LINE_BYTES);
+            anchors.extend(origins.last());
+            for segment in segments {
+                for cell in 0..segment.len as isize {
+                    let offset = segment.from * size + cell * step;
+                    lines.extend(anchors.iter().map(|anchor| anchor.wrapping_add_signed(offset)));
+                }
+            }
+        }
+    }
+}
+
+/// Writes each member's segments, less `centre`, to `out`; members lie `spacing` apart there.
+fn copy<T: Copy + Into<f64>>(
+    reader: &Reader,
+    segments: &[Segment],
+    members: &[usize],
+    spacing: usize,
+    centre: &[f64],
+    out: &mut [f64],
+) {
+    let stride = reader.axes[0].1;
+    let start = |member: usize, segment: &Segment| {
+        reader.block.origins[member].cast::<T>().wrapping_offset(segment.from)
+    };
+    vectorised(
+        #[inline(always)]
+        || {
+            if stride == 1 {
+                for (slot, &member) in members.iter().enumerate() {
+                    for segment in segments {
+                        let out = &mut out[segment.to + slot * spacing..][..segment.len];
+                        // SAFETY: `locate` keeps a segment within the subject's cells.
+                        unsafe {
+                            subtract(start(member, segment), 1, &centre[segment.cell..], out)
+                        };
+                    }
+                }
+                return;
+            }
+            // Subjects may share cache lines, so take a short run of cells from each in turn.
+            for segment in segments {
+                for (slot, &member) in members.iter().enumerate() {
+                    let out = &mut out[segment.to + slot * spacing..][..segment.len];
+                    // SAFETY: as above.
+                    unsafe {
+                        subtract(start(member, segment), stride, &centre[segment.cell..], out)
+                    };
+                }
+            }
+        },
+    );
+}
+
+/// `out[i] = source[i * stride] - centre[i]`
+///
+/// # Safety
+/// `source` must be readable at `out.len()` positions, `stride` elements apart.
+#[inline(always)]
+unsafe fn subtract<T: Copy + Into<f64>>(
+    source: *const T,
+    stride: isize,
+    centre: &[f64],
+    out: &mut [f64],
+) {
+    let (len, centre) = (out.len(), &centre[..out.len()]);
+    // SAFETY: every `i` below is less than `len`.
+    let value = |i: usize| -> f64 { unsafe { *source.offset(i as isize * stride) }.into() };
+    if len < LINE {
+        for i in 0..len {
+            out[i] = value(i) - centre[i];
+        }
+        return;
+    }
+    // The last line overlaps the one before, which leaves no remainder to do singly.
+    for line in 0..len.div_ceil(LINE) {
+        let start = (line * LINE).min(len - LINE);
+        let centre = &centre[start..start + LINE];
+        let mut values = [0.0; LINE];
+        for (lane, slot) in values.iter_mut().enumerate() {
+            *slot = value(start + lane) - centre[lane];
+        }
+        out[start..start + LINE].copy_from_slice(&values);
+    }
+}

@@ -1,0 +1,234 @@
+//! The first pass over a block: weighted sums of the cells, and a Gram matrix for each axis.
+//!
+//! One sweep takes the sums and every axis that a tile can span whole. Each slower axis has a sweep
+//! of its own. Axes here are in memory order.
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
+use super::reader::{Reader, Tile};
+use super::tiling::{Region, Task, fibres, knob, slabs};
+use crate::control::Control;
+use crate::error::Result;
+use crate::linalg::{
+    Ahead, Cpu, LINE, Product, Steps, add_dot_products, add_gram_in_parallel, add_outer_products,
+};
+
+/// Values in a tile that all threads share.
+const SHARED_TILE: usize = 1 << 19;
+
+/// The lower triangle of a Gram matrix, in padded rows.
+pub(super) fn empty_gram(size: usize) -> Array2<f64> {
+    Array2::zeros((size, size.next_multiple_of(LINE)))
+}
+
+/// Some members of a block, to be added to the running sums.
+pub(super) struct Pass<'a> {
+    pub reader: &'a Reader<'a>,
+    pub dims: &'a [usize],
+    pub members: &'a [usize],
+    pub centre: &'a [f64],
+    /// A row for each member of the block, and a column for each sum.
+    pub weights: ArrayView2<'a, f64>,
+    pub control: &'a Control,
+}
+
+/// What a sweep takes from each tile.
+#[derive(Clone, Copy)]
+struct Sweep<'a> {
+    /// The axes whose Gram matrices it adds to.
+    axes: &'a [usize],
+    /// Whether a tile's rows are the indices of its one axis, and not runs along the last.
+    by_fibre: bool,
+    grain: usize,
+}
+
+impl Pass<'_> {
+    /// Adds to `sums` (a row for each column of the weights) and to `grams` (one per axis, or none).
+    pub(super) fn add_to(&self, sums: &mut Array2<f64>, grams: &mut [Array2<f64>]) -> Result<()> {
+        let tile = knob("TILE", 40) << 10;
+        let interleaved = self.reader.is_interleaved();
+        let (slab_batch, fibre_batch) = if interleaved {
+            (knob("ISB", 8), knob("IFB", 32))
+        } else {
+            (knob("SB", 4), knob("FB", 4))
+        };
+        let (regions, whole) = slabs(self.dims, tile / slab_batch);
+        let (long, short): (Vec<usize>, Vec<usize>) =
+            (0..grams.len()).partition(|&axis| self.dims[axis] > knob("LONG", 384));
+        let (slow, fast) = short.split_at(short.partition_point(|&axis| axis < whole));
+
+        self.sweep(Task::new(&regions, self.members, tile), fast, Some(sums), grams)?;
+        for &axis in slow {
+            let tile = knob("FTILE", 32) << 10;
+            let regions = fibres(self.dims, axis, tile / fibre_batch);
+            self.sweep(Task::new(&regions, self.members, tile), &[axis], None, grams)?;
+        }
+        long.into_iter().try_for_each(|axis| self.sweep_long_axis(axis, &mut grams[axis]))
+    }
+
+    fn sweep(
+        &self,
+        task: Task,
+        axes: &[usize],
+        sums: Option<&mut Array2<f64>>,
+        grams: &mut [Array2<f64>],
+    ) -> Result<()> {
+        let sizes = axes.iter().map(|&axis| self.dims[axis]);
+        let probes = sums.as_ref().map_or(0, |sums| sums.nrows());
+        let work_per_value = 16 + 2 * probes + sizes.clone().sum::<usize>();
+        let partial =
+            sizes.map(|size| size * size).sum::<usize>() + probes * task.regions[0].cells();
+        let grain = task.grain(work_per_value, partial);
+        let sweep = Sweep { axes, by_fibre: sums.is_none(), grain };
+        let sums = sums.map_or(ArrayViewMut2::from(&mut [] as &mut [[f64; 0]]), |s| s.view_mut());
+        for (&axis, part) in axes.iter().zip(self.share_out(sweep, task, sums)?) {
+            grams[axis] += &part;
+        }
+        Ok(())
+    }
+
+    /// Halves the task until it is small. Regions go first, because they share no sums.
+    fn share_out(
+        &self,
+        sweep: Sweep,
+        task: Task,
+        mut sums: ArrayViewMut2<f64>,
+    ) -> Result<Vec<Array2<f64>>> {
+        if task.values() <= sweep.grain {
+            return self.run(sweep, task, sums);
+        }
+        let both = |(first, second), left: ArrayViewMut2<f64>, right: ArrayViewMut2<f64>| {
+            let (mut grams, more) = self.control.join(
+                || self.share_out(sweep, first, left),
+                || self.share_out(sweep, second, right),
+            )?;
+            grams.iter_mut().zip(more).for_each(|(gram, more)| *gram += &more);
+            Ok(grams)
+        };
+        if let Some(halves @ (first, second)) = task.split_regions() {
+            let cells = (second.regions[0].first - first.regions[0].first).min(sums.ncols());
+            let (left, right) = sums.split_at(Axis(1), cells);
+            both(halves, left, right)
+        } else if let Some(halves) = task.split_members() {
+            let mut more = Array2::zeros(sums.dim());
+            let grams = both(halves, sums.view_mut(), more.view_mut());
+            sums += &more;
+            grams
+        } else {
+            self.run(sweep, task, sums)
+        }
+    }
+
+    fn run(
+        &self,
+        sweep: Sweep,
+        task: Task,
+        mut sums: ArrayViewMut2<f64>,
+    ) -> Result<Vec<Array2<f64>>> {
+        let cpu = Cpu::best();
+        let mut grams: Vec<_> =
+            sweep.axes.iter().map(|&axis| empty_gram(self.dims[axis])).collect();
+        let mut weights = Vec::new();
+        let mut partial = Vec::new();
+        self.reader.for_each_tile(task, self.centre, self.control, |tile, ahead| {
+            for (&axis, gram) in sweep.axes.iter().zip(&mut grams) {
+                let gram = gram.as_slice_mut().expect("a new array is contiguous");
+                let faster = if sweep.by_fibre { &[0][..] } else { &self.dims[axis + 1..] };
+                add_axis_gram(cpu, tile, self.dims[axis], faster, gram, ahead);
+            }
+            if sums.is_empty() {
+                return;
+            }
+            let cells = tile.region.cells();
+            partial.resize(sums.nrows() * cells, 0.0);
+            weights.clear();
+            weights.extend(tile.members.iter().flat_map(|&member| self.weights.row(member)));
+            add_weighted_sums(cpu, tile, &weights, &mut partial, ahead);
+            if tile.members.last() == task.members.last() {
+                let start = tile.region.first - task.regions[0].first;
+                let done = ArrayView2::from_shape((sums.nrows(), cells), &partial);
+                let mut own = sums.slice_mut(s![.., start..start + cells]);
+                own += &done.expect("the buffer was sized for this region");
+                partial.clear();
+            }
+        })?;
+        Ok(grams)
+    }
+
+    /// A Gram matrix too large to copy for each task: threads share one tile and split the result.
+    fn sweep_long_axis(&self, axis: usize, gram: &mut Array2<f64>) -> Result<()> {
+        let size = self.dims[axis];
+        let tile = SHARED_TILE.max(256 * size);
+        let cells = tile / if self.reader.is_interleaved() { 32 } else { 1 };
+        let is_last = axis + 1 == self.dims.len();
+        let regions = match is_last {
+            true => slabs(&[self.centre.len() / size, size], cells.max(size)).0,
+            false => fibres(self.dims, axis, cells),
+        };
+        let task = Task::new(&regions, self.members, tile);
+        let mut buffer = vec![0.0; regions[0].cells() * task.batch];
+        for (&region, members) in
+            regions.iter().flat_map(|r| self.members.chunks(task.batch).map(move |m| (r, m)))
+        {
+            let values = &mut buffer[..region.cells() * members.len()];
+            self.read_in_parallel(region, members, values)?;
+            let depth = values.len() / size;
+            let rows = match is_last {
+                true => ArrayView2::from_shape((depth, size), values).map(|v| v.reversed_axes()),
+                false => ArrayView2::from_shape((size, depth), values),
+            };
+            let rows = rows.expect("the tile spans the axis");
+            add_gram_in_parallel(gram.slice_mut(s![.., ..size]), rows, self.control)?;
+        }
+        Ok(())
+    }
+
+    fn read_in_parallel(&self, region: Region, members: &[usize], out: &mut [f64]) -> Result<()> {
+        let (rows, row_len) = (region.rows.div_ceil(16), members.len() * region.len);
+        self.control.map(out.chunks_mut(rows * row_len).enumerate(), |(index, out)| {
+            let first = region.first + index * rows * region.step;
+            let part = Region { first, rows: out.len() / row_len, ..region };
+            self.reader.read(part, members, self.centre, out);
+            Ok(())
+        })?;
+        Ok(())
+    }
+}
+
+/// Adds a tile to the Gram matrix of an axis of length `size` that `faster` axes follow.
+fn add_axis_gram(
+    cpu: Cpu,
+    tile: &Tile,
+    size: usize,
+    faster: &[usize],
+    gram: &mut [f64],
+    ahead: &mut Ahead,
+) {
+    let Tile { values, region, members, row_stride } = *tile;
+    let Some((_, between)) = faster.split_last() else {
+        let vectors = [Steps::new(region.rows, row_stride), Steps::new(members.len(), size)];
+        return add_outer_products(cpu, values, size, vectors, gram, ahead);
+    };
+    let rows_each: usize = between.iter().product();
+    let stride = rows_each * row_stride;
+    let len = stride - row_stride + (members.len() * region.len).next_multiple_of(LINE);
+    let runs = Steps::new(region.rows / (size * rows_each), size * stride);
+    add_dot_products(cpu, values, [Steps::new(size, stride), runs], len, gram, ahead);
+}
+
+/// Adds `weights' · tile` to `sums`, which has a row of the region's cells for each column of weights.
+fn add_weighted_sums(cpu: Cpu, tile: &Tile, weights: &[f64], sums: &mut [f64], ahead: &mut Ahead) {
+    let (members, len) = (tile.members.len(), tile.region.len);
+    let probes = weights.len() / members;
+    for row in 0..tile.region.rows {
+        let product = Product {
+            left: weights,
+            rows: Steps::new(probes, 1),
+            depth: Steps::new(members, probes),
+            right: &tile.values[row * tile.row_stride..],
+            right_stride: len,
+            columns: len,
+        };
+        product.add_to(cpu, &mut sums[row * len..], tile.region.cells(), ahead);
+    }
+}
