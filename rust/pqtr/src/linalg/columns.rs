@@ -2,11 +2,10 @@
 
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 
-use super::simd::{Aligned, LINE, vectorised};
-use super::vector::{add_scaled, dot, lane_sums};
-
-/// Rows to finish at a time, so that the vector stays in the first cache.
-const ROWS: usize = 2048;
+use super::inner::add_dot_products;
+use super::matvec::{Combination, Projection, Update};
+use super::outer::Steps;
+use super::simd::{Ahead, Aligned, Cpu, LINE, vectorised};
 
 pub(crate) struct Columns {
     values: Aligned,
@@ -22,6 +21,18 @@ impl Columns {
         let mut values = Aligned::default();
         values.reserve(stride * count);
         Self { values, rows, count, stride }
+    }
+
+    /// From a matrix with a row for each column.
+    pub(crate) fn from_transposed(rows: ArrayView2<f64>) -> Self {
+        let mut columns = Self::zeros(rows.ncols(), rows.nrows());
+        columns.transposed_mut().assign(&rows);
+        columns
+    }
+
+    /// The root of the sum of all squares.
+    pub(crate) fn norm(&self) -> f64 {
+        super::vector::norm(&self.values[..self.count * self.stride])
     }
 
     pub(crate) fn rows(&self) -> usize {
@@ -84,28 +95,20 @@ impl Columns {
 
     /// `out += factor · self · weights`
     pub(crate) fn add_combination(&self, factor: f64, weights: &[f64], out: &mut [f64]) {
-        let (fours, rest) = weights[..self.count].as_chunks::<4>();
-        vectorised(
-            #[inline(always)]
-            || {
-                for (block, out) in out.chunks_mut(ROWS).enumerate() {
-                    let len = out.len();
-                    let part = |index: usize| &self.column(index)[block * ROWS..][..len];
-                    for (group, weights) in fours.iter().enumerate() {
-                        let [s, t, u, v] = weights.map(|weight| factor * weight);
-                        let first = 4 * group;
-                        let (a, b, c, d) =
-                            (part(first), part(first + 1), part(first + 2), part(first + 3));
-                        for i in 0..len {
-                            out[i] += (s * a[i] + t * b[i]) + (u * c[i] + v * d[i]);
-                        }
-                    }
-                    for (index, weight) in rest.iter().enumerate() {
-                        add_scaled(out, factor * weight, part(4 * fours.len() + index));
-                    }
-                }
-            },
-        );
+        let (weights, out) = (&weights[..self.count], &mut out[..self.rows]);
+        Cpu::best().run(Combination {
+            values: &self.values,
+            stride: self.stride,
+            factor,
+            weights,
+            out,
+        });
+    }
+
+    /// `self −= vector · weights'`
+    pub(crate) fn subtract_outer_product(&mut self, vector: &[f64], weights: &[f64]) {
+        let (vector, weights) = (&vector[..self.rows], &weights[..self.count]);
+        Cpu::best().run(Update { stride: self.stride, values: &mut self.values, vector, weights });
     }
 
     /// `out = self · weights`
@@ -116,20 +119,8 @@ impl Columns {
 
     /// `out = self' · vector`
     pub(crate) fn project(&self, vector: &[f64], out: &mut [f64]) {
-        let (fours, rest) = out[..self.count].as_chunks_mut::<4>();
-        vectorised(
-            #[inline(always)]
-            || {
-                for (group, out) in fours.iter_mut().enumerate() {
-                    let column = |index: usize| self.column(4 * group + index);
-                    let inputs = [vector, column(0), column(1), column(2), column(3)];
-                    *out = lane_sums(inputs, |[v, a, b, c, d]| [v * a, v * b, v * c, v * d]);
-                }
-                for (index, out) in rest.iter_mut().enumerate() {
-                    *out = dot(vector, self.column(4 * fours.len() + index));
-                }
-            },
-        );
+        let (vector, out) = (&vector[..self.rows], &mut out[..self.count]);
+        Cpu::best().run(Projection { values: &self.values, stride: self.stride, vector, out });
     }
 
     pub(crate) fn projected(&self, vector: &[f64]) -> Vec<f64> {
@@ -154,7 +145,6 @@ impl Columns {
 
     /// The dot product of each pair of columns, in the lower triangle.
     pub(super) fn gram(&self) -> ndarray::Array2<f64> {
-        use super::{Ahead, Cpu, Steps, add_dot_products};
         let mut gram = ndarray::Array2::zeros((self.count, self.count.next_multiple_of(LINE)));
         let out = gram.as_slice_mut().expect("a new array is contiguous");
         let layout = [Steps::new(self.count, self.stride), Steps::ONCE];

@@ -3,7 +3,7 @@
 use faer::linalg::matmul::triangular;
 use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
 use faer::{Accum, MatMut, MatRef, Par, Side};
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
 use crate::control::Control;
 use crate::error::Result;
@@ -108,20 +108,19 @@ pub(crate) fn mirror_lower(matrix: &mut Array2<f64>) {
     }
 }
 
-/// `L⁻¹` for `matrix = L L'`, or `None` unless the matrix is positive definite.
-pub(crate) fn inverse_cholesky(matrix: ArrayView2<f64>) -> Option<Array2<f64>> {
+/// `L` and `L⁻¹` for `matrix = L L'`, or `None` unless the matrix is positive definite.
+pub(crate) fn cholesky_and_inverse(matrix: ArrayView2<f64>) -> Option<(Array2<f64>, Array2<f64>)> {
     let factor = to_faer(matrix).llt(Side::Lower).ok()?;
-    Some(invert_factor(factor.L()))
+    let mut lower = Array2::zeros(matrix.dim().f());
+    to_faer_mut(lower.view_mut()).copy_from_triangular_lower(factor.L());
+    let inverse = invert_lower(lower.view());
+    Some((lower, inverse))
 }
 
 pub(super) fn invert_lower(lower: ArrayView2<f64>) -> Array2<f64> {
-    invert_factor(to_faer(lower))
-}
-
-fn invert_factor(lower: MatRef<f64>) -> Array2<f64> {
-    let mut inverse = Array2::zeros(lower.shape());
+    let mut inverse = Array2::zeros(lower.dim().f());
     let out = to_faer_mut(inverse.view_mut());
-    faer::linalg::triangular_inverse::invert_lower_triangular(out, lower, Par::Seq);
+    faer::linalg::triangular_inverse::invert_lower_triangular(out, to_faer(lower), Par::Seq);
     inverse
 }
 

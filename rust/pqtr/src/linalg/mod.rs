@@ -5,6 +5,8 @@ mod columns;
 mod dense;
 mod eigen;
 mod inner;
+mod lanczos;
+mod matvec;
 mod outer;
 mod simd;
 #[cfg(test)]
@@ -14,11 +16,12 @@ mod vector;
 pub(crate) use basis::Basis;
 pub(crate) use columns::Columns;
 pub(crate) use dense::{
-    add_gram, add_gram_in_parallel, gram, inverse_cholesky, mirror_lower, solve_positive,
+    add_gram, add_gram_in_parallel, cholesky_and_inverse, gram, mirror_lower, solve_positive,
     write_product,
 };
-pub(crate) use eigen::{eigenvalues, leading_direction, symmetric_eigen};
+pub(crate) use eigen::{eigenvalues, symmetric_eigen};
 pub(crate) use inner::add_dot_products;
+pub(crate) use lanczos::leading_direction;
 pub(crate) use outer::{Product, Steps, add_outer_products, even_part};
-pub(crate) use simd::{Ahead, Aligned, Cpu, LINE, vectorised};
+pub(crate) use simd::{Ahead, Aligned, Cpu, LINE, prefetch, vectorised};
 pub(crate) use vector::{add_scaled, dot, lane_sums, largest, norm, scatter};

@@ -43,22 +43,10 @@ pub(crate) struct Product<'a> {
 }
 
 impl Product<'_> {
-    /// Adds the product to the matrix whose rows start every `stride` values of `out`.
-    pub(crate) fn add_to(self, cpu: Cpu, out: &mut [f64], stride: usize, ahead: &mut Ahead) {
-        cpu.run(Blocks::<false> {
-            product: self,
-            runs: Steps::ONCE,
-            out,
-            stride,
-            add: true,
-            ahead,
-        });
-    }
-
-    /// As [`add_to`](Self::add_to), but overwrites.
+    /// Writes the product to the matrix whose rows start every `stride` values of `out`.
     pub(crate) fn write_to(self, cpu: Cpu, out: &mut [f64], stride: usize, ahead: &mut Ahead) {
-        let runs = Steps::ONCE;
-        cpu.run(Blocks::<false> { product: self, runs, out, stride, add: false, ahead });
+        let edge = &mut [0.0; 8 * 3 * LINE];
+        cpu.run(Blocks::<false> { product: self, runs: Steps::ONCE, out, stride, edge, ahead });
     }
 }
 
@@ -89,7 +77,7 @@ pub(crate) fn add_outer_products(
                 columns: stride,
             };
             let runs = Steps::new(runs_per_sweep.min(runs.count - run), runs.stride);
-            cpu.run(Blocks::<true> { product, runs, out: gram, stride, add: true, ahead });
+            cpu.run(Blocks::<true> { product, runs, out: gram, stride, edge: &mut [], ahead });
         }
     }
 }
@@ -105,7 +93,8 @@ struct Blocks<'a, 'b, const GRAM: bool> {
     runs: Steps,
     out: &'a mut [f64],
     stride: usize,
-    add: bool,
+    /// Room for a block that overhangs the last column.
+    edge: &'a mut [f64],
     ahead: &'a mut Ahead<'b>,
 }
 
@@ -189,29 +178,26 @@ impl<const GRAM: bool> Blocks<'_, '_, GRAM> {
         }
         *self.ahead = ahead;
 
-        let width = if GRAM { VECTORS * lanes } else { (VECTORS * lanes).min(columns - column) };
+        // Every block stores whole vectors, so that the loop above can keep them in registers.
+        let (width, start) = (VECTORS * lanes, row * self.stride + column);
+        let fits = GRAM || column + width <= columns;
+        let (out, stride) = match fits {
+            true => (&mut self.out[start..], self.stride),
+            false => (&mut self.edge[..], width),
+        };
         for r in 0..ROWS {
-            let out = &mut self.out[(row + r) * self.stride + column..][..width];
+            let out = S::as_mut_simd_f64s(&mut out[r * stride..][..width]).0;
             for v in 0..VECTORS {
-                store(simd, sums[r][v], &mut out[v * lanes..], GRAM || self.add);
+                out[v] = if GRAM { simd.add_f64s(out[v], sums[r][v]) } else { sums[r][v] };
+            }
+        }
+        if !fits {
+            for (out, edge) in
+                self.out[start..].chunks_mut(self.stride).zip(self.edge.chunks(width)).take(ROWS)
+            {
+                out[..columns - column].copy_from_slice(&edge[..columns - column]);
             }
         }
         VECTORS
-    }
-}
-
-/// Adds or writes as many lanes of `sum` as `out` has room for.
-#[inline(always)]
-fn store<S: Isa>(simd: S, sum: S::f64s, out: &mut [f64], add: bool) {
-    if let Some(whole) = out.get_mut(..S::F64_LANES) {
-        let old: S::f64s = pulp::bytemuck::pod_read_unaligned(pulp::bytemuck::cast_slice(whole));
-        let new = if add { simd.add_f64s(old, sum) } else { sum };
-        whole.copy_from_slice(pulp::bytemuck::cast_slice(&[new]));
-    } else {
-        let lanes = [sum];
-        let lanes: &[f64] = pulp::bytemuck::cast_slice(&lanes);
-        for (out, lane) in out.iter_mut().zip(lanes) {
-            *out = if add { *out + lane } else { *lane };
-        }
     }
 }

@@ -108,14 +108,16 @@ pub(crate) fn vectorised<T>(loops: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(loops)
 }
 
-/// Asks for the cache line at `address`, which need not be valid.
+/// Asks for the cache line at `address`, which need not be valid. A line needed `SOON` goes to the
+/// first cache, and any other to the second.
 #[inline(always)]
-pub(crate) fn prefetch(address: usize) {
+pub(crate) fn prefetch<const SOON: bool>(address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint: it reads nothing and cannot fault.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address));
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        let line = std::ptr::without_provenance(address);
+        if SOON { _mm_prefetch::<_MM_HINT_T0>(line) } else { _mm_prefetch::<_MM_HINT_T1>(line) }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
@@ -130,7 +132,7 @@ impl Ahead<'_> {
     #[inline(always)]
     pub(crate) fn step(&mut self) {
         if let [next, rest @ ..] = self.0 {
-            prefetch(*next);
+            prefetch::<false>(*next);
             self.0 = rest;
         }
     }

@@ -38,13 +38,11 @@ fn products_match_the_naive_loop() {
                 columns,
             };
             let mut out = vec![0.5; rows * stride];
-            product.write_to(cpu, &mut out, stride, &mut Ahead::default());
-            product.add_to(cpu, &mut out, stride, &mut Ahead(&[0, 64, usize::MAX]));
+            product.write_to(cpu, &mut out, stride, &mut Ahead(&[0, 64, usize::MAX]));
             for (index, &found) in out.iter().enumerate() {
                 let (i, j) = (index / stride, index % stride);
                 let term = |k: usize| left[i * down + k * across] * right[k * columns + j];
-                let expected =
-                    if j < columns { 2.0 * (0..depth).map(term).sum::<f64>() } else { 0.5 };
+                let expected = if j < columns { (0..depth).map(term).sum::<f64>() } else { 0.5 };
                 assert_eq!(found, expected, "{cpu:?}: entry ({i}, {j}) of {rows} x {columns}");
             }
         }

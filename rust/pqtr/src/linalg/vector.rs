@@ -1,7 +1,7 @@
 //! Loops over vectors, shaped so that the compiler vectorises them inside
 //! [`vectorised`](super::vectorised).
 
-use super::simd::LINE;
+use super::simd::{LINE, vectorised};
 
 /// For each of `N` series, the sum of `terms(i)` over `i < len`.
 ///
@@ -55,10 +55,12 @@ pub(crate) fn add_scaled(target: &mut [f64], factor: f64, values: &[f64]) {
 }
 
 /// The largest magnitude, or a NaN if there is one.
-#[inline(always)]
 pub(crate) fn largest(values: &[f64]) -> f64 {
     // Magnitudes order as their bits do, and an integer maximum vectorises.
-    f64::from_bits(values.iter().map(|value| value.abs().to_bits()).fold(0, u64::max))
+    f64::from_bits(vectorised(
+        #[inline(always)]
+        || values.iter().map(|value| value.abs().to_bits()).fold(0, u64::max),
+    ))
 }
 
 /// A number in [0, 1) with no pattern in `index` that a design could share.

@@ -5,8 +5,7 @@ use ndarray::{Array2, ArrayView2};
 use super::signal::Signal;
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{add_scaled, dot, largest, leading_direction, norm, vectorised};
-use crate::tensor::cells;
+use crate::linalg::{Columns, add_scaled, dot, largest, leading_direction, norm};
 
 /// Once deflation leaves less than this share of the signal's size, the rest is rounding.
 const SPENT: f64 = 1e-11;
@@ -14,9 +13,8 @@ const SPENT: f64 = 1e-11;
 const FLAT: f64 = 1e-13;
 
 pub(super) struct Deflation {
-    /// The rows of the signal's factor, deflated for all accepted directions.
-    rows: Array2<f64>,
-    spent: f64,
+    /// The signal's factor, deflated for all accepted directions.
+    factor: Columns,
     flat: f64,
     directions: Vec<Vec<f64>>,
     /// For each direction, its part that is uncorrelated with those before, scaled to unit
@@ -25,9 +23,8 @@ pub(super) struct Deflation {
 }
 
 impl Deflation {
-    pub(super) fn new(Signal(rows): Signal, total_variance: f64) -> Self {
-        let spent = SPENT * norm(cells(&rows));
-        Self { rows, spent, flat: FLAT * total_variance, directions: vec![], conjugates: vec![] }
+    pub(super) fn new(Signal(factor): Signal, total_variance: f64) -> Self {
+        Self { factor, flat: FLAT * total_variance, directions: vec![], conjugates: vec![] }
     }
 
     /// Up to `count` directions, fewer if the signal runs out.
@@ -49,10 +46,10 @@ impl Deflation {
 
     /// The leading eigenvector of the deflated signal, with its largest entry positive.
     pub(super) fn propose(&self, control: &Control) -> Result<Option<Vec<f64>>> {
-        if self.directions.len() == self.rows.ncols() || norm(cells(&self.rows)) <= self.spent {
+        if self.directions.len() == self.factor.rows() || self.factor.norm() <= SPENT {
             return Ok(None);
         }
-        let mut direction = leading_direction(&self.rows, control)?;
+        let mut direction = leading_direction(&self.factor, control)?;
         // It is orthogonal to the earlier ones already, but for rounding.
         for earlier in &self.directions {
             let share = dot(&direction, earlier);
@@ -78,15 +75,8 @@ impl Deflation {
             return false;
         }
         conjugate.iter_mut().chain(&mut image).for_each(|value| *value /= variance.sqrt());
-        let rows = self.rows.as_slice_mut().expect("a signal is in row-major order");
-        vectorised(
-            #[inline(always)]
-            || {
-                for row in rows.chunks_exact_mut(direction.len()) {
-                    add_scaled(row, -dot(row, &conjugate), &image);
-                }
-            },
-        );
+        let shares = self.factor.projected(&conjugate);
+        self.factor.subtract_outer_product(&image, &shares);
         self.keep(direction);
         self.conjugates.push([conjugate, image]);
         true
@@ -99,7 +89,7 @@ impl Deflation {
 
     /// A column for each direction.
     pub(super) fn into_matrix(self) -> Array2<f64> {
-        let shape = (self.rows.ncols(), self.directions.len());
+        let shape = (self.factor.rows(), self.directions.len());
         Array2::from_shape_fn(shape, |(row, column)| self.directions[column][row])
     }
 }

@@ -78,7 +78,7 @@ pub(super) fn complete(
     let residuals = &data.y - &regression.predictions;
     let is_dropped = |index: &usize| sample.covariates.iter().all(|(kept, _)| kept != index);
     Ok(Fit {
-        coef: model.coef()?,
+        coef: model.coef(&options.control)?,
         scores: reduction.scores.values.select(Axis(1), &reduction.scores.columns(u)),
         loss: check_loss(residuals.iter().copied(), tau),
         dropped_covariates: (0..model.gamma.len()).filter(is_dropped).collect(),

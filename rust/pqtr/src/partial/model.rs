@@ -30,9 +30,9 @@ pub struct Model {
 
 impl Model {
     /// The coefficient array `B`, shaped like one subject.
-    pub fn coef(&self) -> Result<ArrayD<f64>> {
+    pub fn coef(&self, control: &Control) -> Result<ArrayD<f64>> {
         let directions = self.directions.iter().map(|w| w.view()).enumerate();
-        Ok(multiply_modes(self.core.view(), directions)?.into_owned())
+        Ok(multiply_modes(self.core.view(), directions, control)?.into_owned())
     }
 
     /// The fitted quantile of each subject. `z` is needed if and only if the fit had covariates.

@@ -7,7 +7,7 @@ use super::options::{Data, Options};
 use super::residual::working_residual;
 use super::sample::Sample;
 use super::scores::{Scores, twin_axes};
-use super::signal::{Signal, whitener};
+use super::signal::{Cross, Whitener};
 use crate::error::{Error, Result};
 use crate::linalg::{largest, norm, scatter};
 use crate::tensor::{Moments, SubjectSet, cells, moments_of_sets, project_onto_each};
@@ -83,18 +83,20 @@ impl Plan<'_> {
         let covariances = &moments.covariances;
         let order = covariances.len();
         let spread = (covariances[0].diag().sum() / covariances[0].nrows() as f64).max(0.0).sqrt();
-        let sizes = check_signals(moments, set, spread)?;
+        check_signals(moments, set, spread)?;
         let to_whiten = if order > 1 { &covariances[..] } else { &[] };
-        let whiteners = control.map(to_whiten, |covariance| whitener(covariance.view(), *ridge))?;
+        let whiteners =
+            control.map(to_whiten, |covariance| Whitener::new(covariance.view(), *ridge))?;
 
-        control.map(moments.cross.iter().zip(sizes), |(cross, size)| {
+        control.map(&moments.cross, |cross| {
             let twins = twin_axes(cross.view(), covariances);
+            let whitened = Cross::new(cross.view(), &whiteners, control)?;
             let distinct = (0..order).filter(|&axis| twins[axis] == axis);
             let found = control.map(distinct.clone(), |axis| {
-                let mut signal = Signal::new(cross.view(), size, &whiteners, axis)?;
+                let mut signal = whitened.signal(axis)?;
                 // An axis with more entries than fibres whitens the others' signal out of existence.
                 if cross.shape().iter().any(|len| len + 1 >= sample.y.len()) && signal.is_level() {
-                    signal = Signal::new(cross.view(), size, &[], axis)?;
+                    signal = Cross::new(cross.view(), &[], control)?.signal(axis)?;
                 }
                 let count = match self.u {
                     Some(u) => {
@@ -136,10 +138,12 @@ impl Plan<'_> {
             let probe = moments.cross.remove(self.taus.len());
             let total_variance = norm(cells(&probe)).powi(2) * sample.y.len() as f64;
             let spread = (total_variance / probe.len() as f64).sqrt();
-            let sizes = check_signals(moments, set, spread).map_err(|error| sample.blame(error))?;
-            for (cross, size) in moments.cross.iter().zip(sizes) {
-                deflations
-                    .push(Deflation::new(Signal::new(cross.view(), size, &[], 0)?, total_variance));
+            check_signals(moments, set, spread).map_err(|error| sample.blame(error))?;
+            for cross in &moments.cross {
+                deflations.push(Deflation::new(
+                    Cross::new(cross.view(), &[], control)?.signal(0)?,
+                    total_variance,
+                ));
             }
         }
         let mean = moments.swap_remove(0).mean;
@@ -186,23 +190,22 @@ impl Plan<'_> {
 }
 
 /// Refuses cross-moments made of rounding noise, given the standard deviation of a typical cell.
-/// Returns the largest entry of each.
-fn check_signals(moments: &Moments, set: &SubjectSet, spread: f64) -> Result<Vec<f64>> {
+fn check_signals(moments: &Moments, set: &SubjectSet, spread: f64) -> Result<()> {
     let last_bits = |level: f64| 4.0 * f64::EPSILON * level.abs();
+    let is_flat = spread <= last_bits(largest(cells(&moments.mean)));
     let check = |(cross, residual): (&ArcArrayD<f64>, &Vec<f64>)| {
         let size = largest(cells(cross));
-        let all_rounding =
-            || Zip::from(cross).and(&moments.mean).all(|c, mean| c.abs() <= last_bits(*mean));
         let residual_spread = norm(residual) / (residual.len() as f64).sqrt();
-        if all_rounding() && spread <= last_bits(largest(cells(&moments.mean))) {
+        if is_flat && Zip::from(cross).and(&moments.mean).all(|c, mean| c.abs() <= last_bits(*mean))
+        {
             Err(Error::Constant { argument: "X" })
         } else if !(1e-140..1e140).contains(&spread) {
             Err(Error::OutOfRange { argument: "X" })
         } else if size <= UNCORRELATED * spread * residual_spread {
             Err(Error::NoSignal("X has exactly the same mean above the quantile as below it"))
         } else {
-            Ok(size)
+            Ok(())
         }
     };
-    moments.cross.iter().zip(&set.weights).map(check).collect()
+    moments.cross.iter().zip(&set.weights).try_for_each(check)
 }

@@ -103,8 +103,7 @@ impl Problem<'_> {
         let Self { basis: design, tau, flat, control, .. } = *self;
         let whole = Simplex { design, y, tau, outside: &zeros, flat, control };
 
-        let mut share =
-            crate::tensor::knob("WS", 4) as f64 * (width as f64 / count as f64).sqrt() / 2.0;
+        let mut share = 1.5 * (width as f64 / count as f64).sqrt();
         let mut inside = vec![false; if share < 0.4 { count } else { 0 }];
         while share < 0.4 {
             let reach = rough_quantile(count, share, |i| self.distance(y, i)).unwrap_or(0.0);

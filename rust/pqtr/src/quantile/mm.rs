@@ -83,9 +83,8 @@ fn start(basis: &Columns, y: &[f64], tau: f64) -> (Vec<f64>, Vec<f64>) {
 
 /// Past this many steps, pivots make faster progress. Tall problems pivot on few of their rows.
 fn worthwhile_steps(count: usize, width: usize) -> usize {
-    use crate::tensor::knob;
-    let steps = knob("MM0", 3) + width.min(count - width) / knob("MMD", 4);
-    steps.min(if count > 50 * width { knob("MMT", 8) } else { 40 })
+    let steps = 3 + width.min(count - width) / 4;
+    steps.min(if count > 50 * width { 8 } else { 40 })
 }
 
 /// The step, as multiples of two directions with these curvatures and slopes.

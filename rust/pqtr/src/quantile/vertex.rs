@@ -2,7 +2,7 @@
 
 use crate::control::Control;
 use crate::error::{Error, Result};
-use crate::linalg::{Columns, add_scaled, dot, norm, vectorised};
+use crate::linalg::{Columns, add_scaled, dot, norm};
 
 pub(super) struct Vertex {
     /// The rows that the fit passes through.
@@ -53,17 +53,10 @@ impl Vertex {
         edge: &mut [f64],
     ) {
         self.rows[position] = index;
-        vectorised(
-            #[inline(always)]
-            || {
-                let (old, factor) = (self.edges.column(position), 1.0 / rises[position]);
-                edge.iter_mut().zip(old).for_each(|(new, old)| *new = old * factor);
-                for (j, rise) in rises.iter().enumerate() {
-                    add_scaled(self.edges.column_mut(j), -rise, edge);
-                }
-                self.edges.column_mut(position).copy_from_slice(edge);
-            },
-        );
+        let (old, factor) = (self.edges.column(position), 1.0 / rises[position]);
+        edge.iter_mut().zip(old).for_each(|(new, old)| *new = old * factor);
+        self.edges.subtract_outer_product(edge, rises);
+        self.edges.column_mut(position).copy_from_slice(edge);
     }
 
     /// The coordinates of the fit to `y`, refined once against the rounding that exchanges leave.

@@ -1,6 +1,8 @@
 //! Arrays of any order, and the two operations that read the subjects' arrays: [`moments`] and
 //! [`project`].
 
+mod contraction;
+mod copy;
 mod modes;
 mod moments;
 mod projection;
@@ -17,4 +19,3 @@ pub use projection::project;
 pub(crate) use projection::project_onto_each;
 pub(crate) use subjects::check_size;
 pub use subjects::{Source, Subjects};
-pub(crate) use tiling::knob;

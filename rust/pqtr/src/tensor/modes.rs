@@ -1,7 +1,8 @@
 //! Products and unfoldings along one axis of an array.
 
-use ndarray::{Array2, ArrayD, ArrayView2, ArrayView3, ArrayViewD, Axis, CowArray, Ix3, s};
+use ndarray::{Array2, ArrayBase, ArrayD, ArrayView2, ArrayView3, ArrayViewD, Axis, CowArray, Ix3};
 
+use crate::control::Control;
 use crate::error::{Result, invalid};
 use crate::linalg::{add_gram, mirror_lower, write_product};
 
@@ -49,12 +50,20 @@ fn around_axis<'a>(
     (folded.expect("the sizes multiply to the same length"), order)
 }
 
-/// The matrices whose columns together are the unfolding.
-fn slices<'a>(folded: ArrayView3<'a, f64>) -> impl Iterator<Item = ArrayView2<'a, f64>> {
-    // Few large products beat many small ones.
-    let by_inner = folded.dim().2 == 1;
-    let stacked = if by_inner { folded.reversed_axes() } else { folded };
-    stacked.into_outer_iter()
+/// Values that one thread takes at a time in a product along an axis.
+const PIECE: usize = 1 << 16;
+
+/// The axis of (slower axes, own axis, faster axes) to cut among threads, and the size of a piece.
+fn pieces(folded: &ArrayView3<f64>) -> (Axis, usize) {
+    let (outer, len, inner) = folded.dim();
+    let (axis, slice) = if outer > 1 { (Axis(0), len * inner) } else { (Axis(2), len) };
+    // A long axis makes every piece expensive to start, so it gets fewer.
+    (axis, (PIECE.max(4 * len * len) / slice.max(1)).max(1))
+}
+
+/// The matrices whose columns together are the unfolding, as few as can be.
+fn slices<S: ndarray::RawData>(folded: ArrayBase<S, Ix3>) -> ArrayBase<S, Ix3> {
+    if folded.dim().2 == 1 { folded.reversed_axes() } else { folded }
 }
 
 fn check_axis(tensor: &ArrayViewD<f64>, axis: usize) -> Result<()> {
@@ -99,6 +108,15 @@ pub fn mode_product(
     matrix: ArrayView2<f64>,
     axis: usize,
 ) -> Result<ArrayD<f64>> {
+    multiply_mode(tensor, matrix, axis, &Control::default())
+}
+
+fn multiply_mode(
+    tensor: ArrayViewD<f64>,
+    matrix: ArrayView2<f64>,
+    axis: usize,
+    control: &Control,
+) -> Result<ArrayD<f64>> {
     check_axis(&tensor, axis)?;
     let len = tensor.len_of(Axis(axis));
     if matrix.ncols() != len {
@@ -109,13 +127,14 @@ pub fn mode_product(
     let (folded, order) = around_axis(tensor, axis);
     let (outer, _, inner) = folded.dim();
     let mut out = ndarray::Array3::zeros((outer, matrix.nrows(), inner));
-    if inner == 1 {
-        write_product(out.slice_mut(s![.., .., 0]), folded.slice(s![.., .., 0]), matrix.t());
-    } else {
-        for (out, slice) in out.outer_iter_mut().zip(folded.outer_iter()) {
+    let (cut, size) = pieces(&folded.view());
+    let pairs = out.axis_chunks_iter_mut(cut, size).zip(folded.axis_chunks_iter(cut, size));
+    control.for_work(folded.len() * matrix.nrows()).map(pairs, |(out, piece)| {
+        for (out, slice) in slices(out).outer_iter_mut().zip(slices(piece).outer_iter()) {
             write_product(out, matrix, slice);
         }
-    }
+        Ok(())
+    })?;
     let stored = out.into_shape_with_order(order.arrange(&shape));
     Ok(stored.expect("the sizes multiply to the same length").permuted_axes(order.positions()))
 }
@@ -124,21 +143,30 @@ pub fn mode_product(
 pub(crate) fn multiply_modes<'a, 'm>(
     tensor: ArrayViewD<'a, f64>,
     matrices: impl IntoIterator<Item = (usize, ArrayView2<'m, f64>)>,
+    control: &Control,
 ) -> Result<CowArray<'a, f64, ndarray::IxDyn>> {
     matrices.into_iter().try_fold(CowArray::from(tensor), |tensor, (axis, matrix)| {
-        Ok(mode_product(tensor.view(), matrix, axis)?.into())
+        Ok(multiply_mode(tensor.view(), matrix, axis, control)?.into())
     })
 }
 
 /// The unfolding along `axis` times its transpose, without forming it.
-pub(crate) fn mode_gram(tensor: ArrayViewD<f64>, axis: usize) -> Array2<f64> {
+pub(crate) fn mode_gram(
+    tensor: ArrayViewD<f64>,
+    axis: usize,
+    control: &Control,
+) -> Result<Array2<f64>> {
     let (folded, _) = around_axis(tensor, axis);
-    let mut gram = Array2::zeros((folded.dim().1, folded.dim().1));
-    for slice in slices(folded.view()) {
-        add_gram(gram.view_mut(), slice);
-    }
+    let ((cut, size), len) = (pieces(&folded.view()), folded.dim().1);
+    let parts =
+        control.for_work(folded.len() * len).map(folded.axis_chunks_iter(cut, size), |piece| {
+            let mut gram = Array2::zeros((len, len));
+            slices(piece).outer_iter().for_each(|slice| add_gram(gram.view_mut(), slice));
+            Ok(gram)
+        })?;
+    let mut gram = parts.into_iter().reduce(|sum, part| sum + part).unwrap_or_default();
     mirror_lower(&mut gram);
-    gram
+    Ok(gram)
 }
 
 /// The entries of a contiguous array, in the order of memory.

@@ -2,14 +2,14 @@
 
 use ndarray::{ArcArrayD, Array1, Array2, ArrayD, ArrayView2, Axis, s};
 
-use super::modes::{AxisOrder, mode_gram};
+use super::modes::{AxisOrder, cells, mode_gram};
 use super::reader::Reader;
 use super::subjects::{Source, check_size, explain_non_finite, walk};
 use super::sums::{Pass, empty_gram};
 use super::tiling::Region;
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
-use crate::linalg::{largest, mirror_lower, vectorised};
+use crate::linalg::{largest, mirror_lower};
 
 /// The longest axis that may have a covariance matrix (2 GiB).
 const MAX_AXIS: usize = 16_384;
@@ -83,14 +83,7 @@ pub(crate) fn moments_of_sets(
     let weights = subject_weights(groups, sets);
     let Totals { order, centre, sums, grams } =
         accumulate(x, groups, weights.view(), with_covariances, control)?;
-    let magnitude = |values: &Array2<f64>| {
-        let values = values.as_slice().expect("a new array is contiguous");
-        vectorised(
-            #[inline(always)]
-            || largest(values),
-        )
-    };
-    if !grams.iter().flatten().chain([&sums]).all(|values| magnitude(values).is_finite()) {
+    if !grams.iter().flatten().chain([&sums]).all(|values| largest(cells(values)).is_finite()) {
         return Err(explain_non_finite(x, |_| true));
     }
 
@@ -112,7 +105,7 @@ pub(crate) fn moments_of_sets(
         let count = groups.iter().filter(|group| included(group)).count() as f64;
         let covariances = control.map(0..grams[0].len(), |axis| {
             let size = shape[axis];
-            let mut scatter = mode_gram(offset.view(), axis) * -count;
+            let mut scatter = mode_gram(offset.view(), axis, control)? * -count;
             for group in (0..grams.len()).filter(included) {
                 scatter += &grams[group][positions[axis]].slice(s![.., ..size]);
             }

@@ -2,13 +2,18 @@
 
 use std::cell::Cell;
 
+use ndarray::{ArrayView2, ArrayViewMut2};
+
+use super::copy::{Extras, Segment, Transfer, copy};
 use super::modes::AxisOrder;
 use super::tiling::{Region, Task};
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{Ahead, Aligned, LINE, vectorised};
+use crate::linalg::{Ahead, Aligned, LINE};
 
 const LINE_BYTES: usize = LINE * size_of::<f64>();
+/// About the floating-point operations in one step of a kernel, which prefetches one line.
+const WORK_PER_STEP: usize = 256;
 
 /// Subjects that share an element type and strides. A member is a position in the block.
 ///
@@ -18,7 +23,7 @@ pub(super) struct Block {
     origins: Vec<*const u8>,
     strides: Vec<isize>,
     element_size: usize,
-    copy: fn(&Reader, &[Segment], &[usize], usize, &[f64], &mut [f64]),
+    copy: unsafe fn(Transfer),
 }
 
 // SAFETY: the pointers come from shared views of `Sync` elements, and are only read.
@@ -64,16 +69,6 @@ impl Block {
     }
 }
 
-/// Cells that are evenly spaced in the source and consecutive in the tile.
-struct Segment {
-    cell: usize,
-    len: usize,
-    /// From a subject's origin, in elements.
-    from: isize,
-    /// In the tile, for its first subject.
-    to: usize,
-}
-
 /// Centred values, laid out as `[row][member][cell]`, with zeros between the rows.
 pub(super) struct Tile<'a> {
     pub values: &'a [f64],
@@ -85,7 +80,7 @@ pub(super) struct Tile<'a> {
 #[derive(Default)]
 struct Scratch {
     values: Aligned,
-    segments: Vec<Segment>,
+    segments: [Vec<Segment>; 2],
     lines: Vec<usize>,
 }
 
@@ -109,39 +104,54 @@ impl Reader<'_> {
     }
 
     /// Calls `visit` on each tile of `task`, less `centre`, with the lines that the next will need.
+    ///
+    /// Given weights (a row for each member of the block) and sums (a row for each column of the
+    /// weights, from the task's first cell on), it also adds the weighted tiles to the sums.
     pub(super) fn for_each_tile(
         &self,
         task: Task,
         centre: &[f64],
+        tally: Option<(ArrayView2<f64>, ArrayViewMut2<f64>)>,
         control: &Control,
         mut visit: impl FnMut(&Tile, &mut Ahead),
     ) -> Result<()> {
         let mut scratch = SCRATCH.take();
-        let Scratch { values, segments, lines } = &mut scratch;
-        let batches = || task.members.chunks(task.batch);
-        let tiles = task.regions.iter().flat_map(|&region| batches().map(move |b| (region, b)));
-        let mut tiles = tiles.peekable();
-        if let Some(&(region, members)) = tiles.peek() {
-            self.locate(region, region.padded_row(members.len()), segments);
-        }
+        let Scratch { values, segments: [segments, next_segments], lines } = &mut scratch;
+        let (all_weights, sums) = tally.unzip();
+        let rows = sums.into_iter().flat_map(ArrayViewMut2::into_outer_iter_mut);
+        let sums: &mut Vec<_> =
+            &mut rows.map(|row| row.into_slice().expect("a sum is contiguous")).collect();
+        let (mut weights, first_cell) = (Vec::new(), task.regions[0].first);
+
+        let mut tiles = task.tiles().peekable();
+        self.locate(
+            task.regions[0],
+            task.regions[0].padded_row(task.batch.min(task.members.len())),
+            segments,
+        );
         while let Some((region, members)) = tiles.next() {
             control.check()?;
+            lines.clear();
+            if let Some(&(next, next_members)) = tiles.peek() {
+                self.locate(next, next.padded_row(next_members.len()), next_segments);
+                self.list_lines(next_segments, next_members, lines);
+            }
+            // Memory should be busy all the time, so the copy asks for what a short visit cannot.
+            let visit_steps = region.cells() * members.len() * task.work / WORK_PER_STEP;
+            let (early, late) = lines.split_at(lines.len().saturating_sub(visit_steps));
             let row_stride = region.padded_row(members.len());
             let values = values.reserve(region.rows * row_stride);
             for row in values.chunks_exact_mut(row_stride).take(region.rows) {
                 row[members.len() * region.len..].fill(0.0);
             }
-            (self.block.copy)(self, segments, members, region.len, centre, values);
-            lines.clear();
-            if let Some(&(next, next_members)) = tiles.peek() {
-                if (next.first, next_members.len()) != (region.first, members.len()) {
-                    self.locate(next, next.padded_row(next_members.len()), segments);
-                }
-                if super::tiling::knob("PF", 1) == 1 {
-                    self.list_lines(segments, next_members, lines);
-                }
+            weights.clear();
+            if let Some(all) = &all_weights {
+                weights.extend(members.iter().flat_map(|&member| all.row(member)));
             }
-            visit(&Tile { values, region, members, row_stride }, &mut Ahead(lines));
+            let extras = Extras { weights: &weights, sums, first_cell, ahead: Ahead(early) };
+            self.copy(segments, members, region.len, centre, values, extras);
+            visit(&Tile { values, region, members, row_stride }, &mut Ahead(late));
+            std::mem::swap(segments, next_segments);
         }
         SCRATCH.set(scratch);
         Ok(())
@@ -151,7 +161,24 @@ impl Reader<'_> {
     pub(super) fn read(&self, region: Region, members: &[usize], centre: &[f64], out: &mut [f64]) {
         let mut segments = Vec::new();
         self.locate(region, members.len() * region.len, &mut segments);
-        (self.block.copy)(self, &segments, members, region.len, centre, out);
+        self.copy(&segments, members, region.len, centre, out, Extras::default());
+    }
+
+    fn copy(
+        &self,
+        segments: &[Segment],
+        members: &[usize],
+        spacing: usize,
+        centre: &[f64],
+        out: &mut [f64],
+        extras: Extras,
+    ) {
+        let origins: &Vec<_> = &members.iter().map(|&member| self.block.origins[member]).collect();
+        let (stride, extras) = (self.axes[0].1, Extras { ..extras });
+        // SAFETY: `locate` keeps segments within a subject, and the block's function has its type.
+        unsafe {
+            (self.block.copy)(Transfer { origins, stride, segments, centre, out, spacing, extras })
+        };
     }
 
     pub(super) fn whole_subject(&self, member: usize) -> Vec<f64> {
@@ -211,85 +238,13 @@ impl Reader<'_> {
             anchors.dedup_by(|next, kept| next.abs_diff(*kept) < LINE_BYTES);
             anchors.extend(origins.last());
             for segment in segments {
-                for cell in 0..segment.len as isize {
-                    let offset = segment.from * size + cell * step;
-                    lines.extend(anchors.iter().map(|anchor| anchor.wrapping_add_signed(offset)));
+                for anchor in &anchors {
+                    let first = anchor.wrapping_add_signed(segment.from * size);
+                    lines.extend(
+                        (0..segment.len as isize).map(|i| first.wrapping_add_signed(i * step)),
+                    );
                 }
             }
         }
-    }
-}
-
-/// Writes each member's segments, less `centre`, to `out`; members lie `spacing` apart there.
-fn copy<T: Copy + Into<f64>>(
-    reader: &Reader,
-    segments: &[Segment],
-    members: &[usize],
-    spacing: usize,
-    centre: &[f64],
-    out: &mut [f64],
-) {
-    let stride = reader.axes[0].1;
-    let start = |member: usize, segment: &Segment| {
-        reader.block.origins[member].cast::<T>().wrapping_offset(segment.from)
-    };
-    vectorised(
-        #[inline(always)]
-        || {
-            if stride == 1 {
-                for (slot, &member) in members.iter().enumerate() {
-                    for segment in segments {
-                        let out = &mut out[segment.to + slot * spacing..][..segment.len];
-                        // SAFETY: `locate` keeps a segment within the subject's cells.
-                        unsafe {
-                            subtract(start(member, segment), 1, &centre[segment.cell..], out)
-                        };
-                    }
-                }
-                return;
-            }
-            // Subjects may share cache lines, so take a short run of cells from each in turn.
-            for segment in segments {
-                for (slot, &member) in members.iter().enumerate() {
-                    let out = &mut out[segment.to + slot * spacing..][..segment.len];
-                    // SAFETY: as above.
-                    unsafe {
-                        subtract(start(member, segment), stride, &centre[segment.cell..], out)
-                    };
-                }
-            }
-        },
-    );
-}
-
-/// `out[i] = source[i * stride] - centre[i]`
-///
-/// # Safety
-/// `source` must be readable at `out.len()` positions, `stride` elements apart.
-#[inline(always)]
-unsafe fn subtract<T: Copy + Into<f64>>(
-    source: *const T,
-    stride: isize,
-    centre: &[f64],
-    out: &mut [f64],
-) {
-    let (len, centre) = (out.len(), &centre[..out.len()]);
-    // SAFETY: every `i` below is less than `len`.
-    let value = |i: usize| -> f64 { unsafe { *source.offset(i as isize * stride) }.into() };
-    if len < LINE {
-        for i in 0..len {
-            out[i] = value(i) - centre[i];
-        }
-        return;
-    }
-    // The last line overlaps the one before, which leaves no remainder to do singly.
-    for line in 0..len.div_ceil(LINE) {
-        let start = (line * LINE).min(len - LINE);
-        let centre = &centre[start..start + LINE];
-        let mut values = [0.0; LINE];
-        for (lane, slot) in values.iter_mut().enumerate() {
-            *slot = value(start + lane) - centre[lane];
-        }
-        out[start..start + LINE].copy_from_slice(&values);
     }
 }

@@ -6,13 +6,17 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::reader::{Reader, Tile};
-use super::tiling::{Region, Task, fibres, knob, slabs};
+use super::tiling::{Region, SLAB, Task, fibres, slabs};
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{
-    Ahead, Cpu, LINE, Product, Steps, add_dot_products, add_gram_in_parallel, add_outer_products,
+    Ahead, Cpu, LINE, Steps, add_dot_products, add_gram_in_parallel, add_outer_products,
 };
 
+/// Past this length, a Gram matrix and a tile no longer fit the second cache together.
+const LONG_AXIS: usize = 384;
+/// Values in a tile that serves one slow axis.
+const FIBRE_TILE: usize = 16 << 10;
 /// Values in a tile that all threads share.
 const SHARED_TILE: usize = 1 << 19;
 
@@ -45,40 +49,35 @@ struct Sweep<'a> {
 impl Pass<'_> {
     /// Adds to `sums` (a row for each column of the weights) and to `grams` (one per axis, or none).
     pub(super) fn add_to(&self, sums: &mut Array2<f64>, grams: &mut [Array2<f64>]) -> Result<()> {
-        let tile = knob("TILE", 40) << 10;
-        let interleaved = self.reader.is_interleaved();
-        let (slab_batch, fibre_batch) = if interleaved {
-            (knob("ISB", 8), knob("IFB", 32))
-        } else {
-            (knob("SB", 4), knob("FB", 4))
-        };
-        let (regions, whole) = slabs(self.dims, tile / slab_batch);
+        let (regions, whole) = slabs(self.dims, SLAB);
         let (long, short): (Vec<usize>, Vec<usize>) =
-            (0..grams.len()).partition(|&axis| self.dims[axis] > knob("LONG", 384));
+            (0..grams.len()).partition(|&axis| self.dims[axis] > LONG_AXIS);
         let (slow, fast) = short.split_at(short.partition_point(|&axis| axis < whole));
 
-        self.sweep(Task::new(&regions, self.members, tile), fast, Some(sums), grams)?;
+        self.sweep(&regions, LINE, fast, Some(sums), grams)?;
         for &axis in slow {
-            let tile = knob("FTILE", 32) << 10;
-            let regions = fibres(self.dims, axis, tile / fibre_batch);
-            self.sweep(Task::new(&regions, self.members, tile), &[axis], None, grams)?;
+            // Dot products need some length, and each run of the source some whole cache lines.
+            let depth = (FIBRE_TILE / self.dims[axis]).max(16 * LINE);
+            let batch =
+                if self.reader.is_interleaved() { (depth / LINE / LINE).min(4) * LINE } else { 2 };
+            let regions = fibres(self.dims, axis, depth / batch);
+            self.sweep(&regions, (depth / regions[0].len).max(batch), &[axis], None, grams)?;
         }
         long.into_iter().try_for_each(|axis| self.sweep_long_axis(axis, &mut grams[axis]))
     }
 
     fn sweep(
         &self,
-        task: Task,
+        regions: &[Region],
+        least_batch: usize,
         axes: &[usize],
         sums: Option<&mut Array2<f64>>,
         grams: &mut [Array2<f64>],
     ) -> Result<()> {
         let sizes = axes.iter().map(|&axis| self.dims[axis]);
-        let probes = sums.as_ref().map_or(0, |sums| sums.nrows());
-        let work_per_value = 16 + 2 * probes + sizes.clone().sum::<usize>();
-        let partial =
-            sizes.map(|size| size * size).sum::<usize>() + probes * task.regions[0].cells();
-        let grain = task.grain(work_per_value, partial);
+        let task = Task::new(regions, self.members, least_batch, sizes.clone().sum());
+        let own_sums = sums.as_ref().map_or(0, |sums| sums.nrows() * regions[0].cells());
+        let grain = task.grain(own_sums + sizes.map(|size| size * size).sum::<usize>());
         let sweep = Sweep { axes, by_fibre: sums.is_none(), grain };
         let sums = sums.map_or(ArrayViewMut2::from(&mut [] as &mut [[f64; 0]]), |s| s.view_mut());
         for (&axis, part) in axes.iter().zip(self.share_out(sweep, task, sums)?) {
@@ -128,28 +127,12 @@ impl Pass<'_> {
         let cpu = Cpu::best();
         let mut grams: Vec<_> =
             sweep.axes.iter().map(|&axis| empty_gram(self.dims[axis])).collect();
-        let mut weights = Vec::new();
-        let mut partial = Vec::new();
-        self.reader.for_each_tile(task, self.centre, self.control, |tile, ahead| {
+        let tally = (!sums.is_empty()).then_some((self.weights.view(), sums.view_mut()));
+        self.reader.for_each_tile(task, self.centre, tally, self.control, |tile, ahead| {
             for (&axis, gram) in sweep.axes.iter().zip(&mut grams) {
                 let gram = gram.as_slice_mut().expect("a new array is contiguous");
                 let faster = if sweep.by_fibre { &[0][..] } else { &self.dims[axis + 1..] };
                 add_axis_gram(cpu, tile, self.dims[axis], faster, gram, ahead);
-            }
-            if sums.is_empty() {
-                return;
-            }
-            let cells = tile.region.cells();
-            partial.resize(sums.nrows() * cells, 0.0);
-            weights.clear();
-            weights.extend(tile.members.iter().flat_map(|&member| self.weights.row(member)));
-            add_weighted_sums(cpu, tile, &weights, &mut partial, ahead);
-            if tile.members.last() == task.members.last() {
-                let start = tile.region.first - task.regions[0].first;
-                let done = ArrayView2::from_shape((sums.nrows(), cells), &partial);
-                let mut own = sums.slice_mut(s![.., start..start + cells]);
-                own += &done.expect("the buffer was sized for this region");
-                partial.clear();
             }
         })?;
         Ok(grams)
@@ -163,13 +146,11 @@ impl Pass<'_> {
         let is_last = axis + 1 == self.dims.len();
         let regions = match is_last {
             true => slabs(&[self.centre.len() / size, size], cells.max(size)).0,
-            false => fibres(self.dims, axis, cells),
+            false => fibres(self.dims, axis, cells / size),
         };
-        let task = Task::new(&regions, self.members, tile);
+        let task = Task::new(&regions, self.members, (tile / regions[0].cells()).max(1), size);
         let mut buffer = vec![0.0; regions[0].cells() * task.batch];
-        for (&region, members) in
-            regions.iter().flat_map(|r| self.members.chunks(task.batch).map(move |m| (r, m)))
-        {
+        for (region, members) in task.tiles() {
             let values = &mut buffer[..region.cells() * members.len()];
             self.read_in_parallel(region, members, values)?;
             let depth = values.len() / size;
@@ -214,21 +195,4 @@ fn add_axis_gram(
     let len = stride - row_stride + (members.len() * region.len).next_multiple_of(LINE);
     let runs = Steps::new(region.rows / (size * rows_each), size * stride);
     add_dot_products(cpu, values, [Steps::new(size, stride), runs], len, gram, ahead);
-}
-
-/// Adds `weights' · tile` to `sums`, which has a row of the region's cells for each column of weights.
-fn add_weighted_sums(cpu: Cpu, tile: &Tile, weights: &[f64], sums: &mut [f64], ahead: &mut Ahead) {
-    let (members, len) = (tile.members.len(), tile.region.len);
-    let probes = weights.len() / members;
-    for row in 0..tile.region.rows {
-        let product = Product {
-            left: weights,
-            rows: Steps::new(probes, 1),
-            depth: Steps::new(members, probes),
-            right: &tile.values[row * tile.row_stride..],
-            right_stride: len,
-            columns: len,
-        };
-        product.add_to(cpu, &mut sums[row * len..], tile.region.cells(), ahead);
-    }
 }

@@ -7,15 +7,14 @@ use std::ops::Range;
 
 use crate::linalg::{LINE, even_part};
 
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    static KNOBS: std::sync::LazyLock<std::collections::HashMap<String, usize>> =
-        std::sync::LazyLock::new(|| {
-            std::env::vars()
-                .filter_map(|(k, v)| Some((k.strip_prefix("K_")?.to_string(), v.parse().ok()?)))
-                .collect()
-        });
-    KNOBS.get(name).copied().unwrap_or(default)
-}
+/// Cells in a slab: with a line of subjects, a quarter of a megabyte of the second cache.
+pub(super) const SLAB: usize = 4096;
+/// Values in a tile whose region is small.
+const TILE: usize = 12 << 10;
+/// The floating-point operations that make a task worth handing to another thread.
+const LEAST_WORK: usize = 8 << 20;
+/// The most tasks in a sweep.
+const TASKS: usize = 256;
 
 /// The cells in a tile: `rows` runs of `len` consecutive cells, `step` apart from `first` on.
 #[derive(Clone, Copy, Debug)]
@@ -62,10 +61,10 @@ pub(super) fn slabs(dims: &[usize], limit: usize) -> (Vec<Region>, usize) {
     (regions, whole)
 }
 
-/// Regions of about `limit` cells that have one row for each index along `axis`.
-pub(super) fn fibres(dims: &[usize], axis: usize, limit: usize) -> Vec<Region> {
+/// Regions that have one row of up to about `len` cells for each index along `axis`.
+pub(super) fn fibres(dims: &[usize], axis: usize, len: usize) -> Vec<Region> {
     let (rows, step) = (dims[axis], dims[axis + 1..].iter().product::<usize>());
-    let size = even_part(step.div_ceil(LINE), limit / rows / LINE) * LINE;
+    let size = even_part(step.div_ceil(LINE), len / LINE) * LINE;
     let mut regions = Vec::new();
     for start in (0..dims.iter().product()).step_by(rows * step) {
         for offset in (0..step).step_by(size) {
@@ -87,15 +86,27 @@ pub(super) struct Task<'a> {
     pub members: &'a [usize],
     /// Members in each tile.
     pub batch: usize,
+    /// The floating-point operations on each value once it is in a tile.
+    pub work: usize,
 }
 
 impl<'a> Task<'a> {
-    /// Tiles of at most about `limit` values.
-    pub(super) fn new(regions: &'a [Region], members: &'a [usize], limit: usize) -> Self {
-        let fitting = (limit / regions[0].cells()).max(1);
+    /// Tiles of at least `least_batch` members, and more if their regions are small.
+    pub(super) fn new(
+        regions: &'a [Region],
+        members: &'a [usize],
+        least_batch: usize,
+        work: usize,
+    ) -> Self {
         // Whole cache lines of subjects waste nothing when they are the fastest axis.
-        let batch = if fitting > LINE { fitting / LINE * LINE } else { fitting };
-        Self { regions, members, batch: batch.min(members.len()) }
+        let batch = least_batch.max(TILE / regions[0].cells() / LINE * LINE);
+        Self { regions, members, batch: batch.min(members.len()), work }
+    }
+
+    pub(super) fn tiles(self) -> impl Iterator<Item = (Region, &'a [usize])> {
+        let batches =
+            move |&region| self.members.chunks(self.batch).map(move |batch| (region, batch));
+        self.regions.iter().flat_map(batches)
     }
 
     pub(super) fn values(self) -> usize {
@@ -103,10 +114,10 @@ impl<'a> Task<'a> {
     }
 
     /// The largest share, in values, that is not worth cutting further: the whole is cut for a few
-    /// hundred threads, unless starting and merging a share (`overhead`) would then show.
-    pub(super) fn grain(self, work_per_value: usize, overhead: usize) -> usize {
-        let least_work = (knob("GRAIN", 8) << 20).max(overhead << 10);
-        (self.values() / knob("TASKS", 256)).max(least_work / work_per_value.max(1))
+    /// hundred threads, unless making and merging a share's `partial` results would then show.
+    pub(super) fn grain(self, partial: usize) -> usize {
+        let least_work = LEAST_WORK.max(partial << 10);
+        (self.values() / TASKS).max(least_work / (self.work + 32))
     }
 
     pub(super) fn split_regions(self) -> Option<(Self, Self)> {
