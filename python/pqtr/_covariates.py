@@ -71,11 +71,11 @@ def training_covariates(Z: Any, count: int) -> tuple[Covariates, Floats]:
     if not columns:
         return _NONE, np.empty((count, 0))
     coding = Covariates({name: _levels(name, column) for name, column in columns.items()}, named)
-    if len(coding.names) >= count > 0:
+    if len(coding.names) + 2 >= count > 0:
         widest = max(coding.levels, key=lambda name: len(coding.levels[name] or ()))
         levels = coding.levels[widest]
         raise ValueError(
-            f"Z gives {len(coding.names)} coefficients for only {count} subjects"
+            f"the model has at least {len(coding.names) + 2} coefficients but only {count} subjects"
             + (f"; column {widest!r} is a factor of {len(levels)} levels" if levels else "")
         )
     return coding, coding._matrix(list(columns.values()), count)
@@ -108,7 +108,9 @@ def _split(Z: Any, one_row: bool = False) -> tuple[dict[Any, Any], bool]:
 def _levels(name: Any, column: Any) -> list[Any] | None:
     """The levels of a text or categorical column."""
     dtype = getattr(column, "dtype", None)
-    declared = str(dtype).lower().startswith(("categor", "enum"))
+    # Polars' Categorical, unlike its Enum and pandas' category, has no order of its own.
+    ordered = str(dtype).startswith(("category", "Enum"))
+    declared = ordered or str(dtype).startswith("Categorical")
     values = np.asarray(column)
     if not declared and (
         values.dtype.kind not in "OSUT"
@@ -118,8 +120,8 @@ def _levels(name: Any, column: Any) -> list[Any] | None:
     levels = sorted_levels(labels(f"Z column {name!r}", column))
     if declared:
         present = set(levels)
-        order = [level for level in list(getattr(dtype, "categories", ())) if level in present]
-        return order or levels
+        order = list(getattr(dtype, "categories", ())) if ordered else levels
+        return [level for level in order if level in present]
     numerals = [found for level in levels if (found := _NUMERAL.fullmatch(str(level)))]
     mixed = any(not isinstance(level, str | bytes) for level in levels)
     if mixed or (2 * len(numerals) > len(levels) and any(found[1] for found in numerals)):

@@ -132,9 +132,17 @@ impl Reader<'_> {
         while let Some((region, members)) = tiles.next() {
             control.check()?;
             lines.clear();
+            let mut moves_on = false;
             if let Some(&(next, next_members)) = tiles.peek() {
-                self.locate(next, next.padded_row(next_members.len()), next_segments);
-                self.list_lines(next_segments, next_members, lines);
+                moves_on = (next.first, next_members.len()) != (region.first, members.len());
+                if moves_on {
+                    self.locate(next, next.padded_row(next_members.len()), next_segments);
+                }
+                self.list_lines(
+                    if moves_on { next_segments } else { segments },
+                    next_members,
+                    lines,
+                );
             }
             // Memory should be busy all the time, so the copy asks for what a short visit cannot.
             let visit_steps = region.cells() * members.len() * task.work / WORK_PER_STEP;
@@ -151,7 +159,9 @@ impl Reader<'_> {
             let extras = Extras { weights: &weights, sums, first_cell, ahead: Ahead(early) };
             self.copy(segments, members, region.len, centre, values, extras);
             visit(&Tile { values, region, members, row_stride }, &mut Ahead(late));
-            std::mem::swap(segments, next_segments);
+            if moves_on {
+                std::mem::swap(segments, next_segments);
+            }
         }
         SCRATCH.set(scratch);
         Ok(())

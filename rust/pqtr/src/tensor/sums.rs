@@ -49,12 +49,17 @@ struct Sweep<'a> {
 impl Pass<'_> {
     /// Adds to `sums` (a row for each column of the weights) and to `grams` (one per axis, or none).
     pub(super) fn add_to(&self, sums: &mut Array2<f64>, grams: &mut [Array2<f64>]) -> Result<()> {
-        let (regions, whole) = slabs(self.dims, SLAB);
+        // A wider slab of fewer subjects pays if it spares an axis a sweep of its own.
+        let widest = if self.reader.is_interleaved() { 3 * SLAB / 2 } else { 2 * SLAB };
+        let tails = (0..self.dims.len()).map(|axis| self.dims[axis..].iter().product::<usize>());
+        let cells = tails.filter(|&cells| cells <= widest).fold(SLAB, usize::max);
+        let batch = if cells > 3 * SLAB / 2 { LINE / 2 } else { LINE };
+        let (regions, whole) = slabs(self.dims, cells);
         let (long, short): (Vec<usize>, Vec<usize>) =
             (0..grams.len()).partition(|&axis| self.dims[axis] > LONG_AXIS);
         let (slow, fast) = short.split_at(short.partition_point(|&axis| axis < whole));
 
-        self.sweep(&regions, LINE, fast, Some(sums), grams)?;
+        self.sweep(&regions, batch, fast, Some(sums), grams)?;
         for &axis in slow {
             // Dot products need some length, and each run of the source some whole cache lines.
             let depth = (FIBRE_TILE / self.dims[axis]).max(16 * LINE);

@@ -1,0 +1,78 @@
+//! The kernels and the Rust API: `cargo bench -p pqtr-benches`.
+
+use std::time::Duration;
+
+use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+use pqtr::ndarray::{Array1, Array2, ArrayD, Axis};
+use pqtr::{Control, CvOptions, Data, Options, Solver, Subjects, tensor};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// Subjects first, with an outcome that follows their first cell.
+fn study(shape: &[usize]) -> (ArrayD<f64>, Array1<f64>) {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let scans = ArrayD::from_shape_simple_fn(shape, || rng.random::<f64>());
+    let y = scans.outer_iter().map(|scan| scan.first().unwrap() + rng.random::<f64>()).collect();
+    (scans, y)
+}
+
+fn arrays(criterion: &mut Criterion) {
+    let shapes: [&[usize]; 5] =
+        [&[150, 8, 6], &[400, 50, 50], &[397, 13, 17, 19], &[300, 279, 279], &[400, 64, 64, 64]];
+    for shape in shapes {
+        let (scans, y) = study(shape);
+        let x = Subjects::from_array(scans.view(), Axis(0)).unwrap();
+        let (data, control) = (Data::new(&x, y.view()), Control::default());
+        let options = Options { u: Some(vec![2]), ..Options::default() };
+        let model = pqtr::fit(&data, 0.5, &options).unwrap().model;
+        let (weights, centre) = (y.view().insert_axis(Axis(1)), model.x_mean.view());
+
+        let mut group = criterion.benchmark_group(format!("{shape:?}"));
+        group
+            .sampling_mode(SamplingMode::Flat)
+            .throughput(Throughput::Elements(scans.len() as u64));
+        group.bench_function("moments", |b| {
+            b.iter(|| tensor::moments(&x, weights, &control).unwrap())
+        });
+        group.bench_function("project", |b| {
+            b.iter(|| tensor::project(&x, centre.view(), &model.directions, &control).unwrap());
+        });
+        group.bench_function("fit", |b| b.iter(|| pqtr::fit(&data, 0.5, &options).unwrap()));
+        group.bench_function("predict", |b| b.iter(|| model.predict(&x, None, &control).unwrap()));
+        group.bench_function("fit_cv", |b| {
+            b.iter(|| {
+                pqtr::fit_cv(&data, &[0.5], &CvOptions::default(), &Options::default()).unwrap()
+            });
+        });
+        group.finish();
+    }
+}
+
+fn solver(criterion: &mut Criterion) {
+    for shape in [[200, 5], [500, 26], [500, 145], [5_000, 50], [100_000, 20]] {
+        let (design, y) = study(&shape);
+        let mut design: Array2<f64> = design.into_dimensionality().unwrap();
+        design.column_mut(1).fill(1.0);
+        let control = Control::default();
+        let solve = || {
+            pqtr::quantile_regression(
+                design.view(),
+                y.view(),
+                0.5,
+                None,
+                Solver::default(),
+                &control,
+            )
+        };
+        criterion.bench_function(&format!("quantile_regression/{shape:?}"), |b| {
+            b.iter(|| solve().unwrap())
+        });
+    }
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
+    targets = arrays, solver
+}
+criterion_main!(benches);
