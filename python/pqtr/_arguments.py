@@ -29,14 +29,14 @@ def real(name: str, value: Any) -> float:
 
 def integer(name: str, value: Any, least: int = 0) -> int:
     if type(value) is not int:
-        if isinstance(value, float | np.floating) and float(value).is_integer():
-            value = int(value)
-        if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
+        whole = isinstance(value, float | np.floating) and float(value).is_integer()
+        indexable = hasattr(value, "__index__") and not isinstance(value, bool)
+        if not (whole or (indexable and np.ndim(value) == 0)):
             raise TypeError(f"{name}: expected an integer, got {value!r}")
-    whole = operator.index(value)
-    if not least <= whole < 2**63:
-        raise ValueError(f"{name}: expected an integer from {least} to 2**63 - 1, got {whole}")
-    return whole
+        value = int(value) if whole else operator.index(value)
+    if not least <= value < 2**63:
+        raise ValueError(f"{name}: expected an integer from {least} to 2**63 - 1, got {value}")
+    return value
 
 
 def thread_count(n_jobs: Any) -> int | None:
@@ -45,6 +45,8 @@ def thread_count(n_jobs: Any) -> int | None:
 
 def is_several(value: Any) -> bool:
     """Whether a value is a collection, and not one number or one text."""
+    if type(value) in (float, int):
+        return False
     return (
         hasattr(value, "__iter__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
     )

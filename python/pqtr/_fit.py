@@ -192,4 +192,4 @@ def _predict(
     check_same_index(X=X, Z=Z)
     scans = new_scans(X, subject_axis, fits[0].coef.shape)
     z = fits[0]._covariates.encode(Z, len(scans.data))
-    return _core.predict(fits, fits[0].x_mean, scans, z, thread_count(n_jobs))
+    return _core.predict(fits, scans, z, thread_count(n_jobs))

@@ -2,7 +2,7 @@
 
 use ndarray::{ArcArrayD, Array2, Ix1, Ix2, IxDyn};
 use numpy::{IntoPyArray, PyArray2};
-use pqtr::{Control, CvOptions, Data, Fit, Model, Options, Solver, Ties};
+use pqtr::{Control, CvOptions, Data, Fit, Options, Predictor, Solver, Ties};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -51,14 +51,11 @@ impl Problem {
 fn describe(py: Python<'_>, fits: Vec<Fit>) -> PyResult<Vec<Bound<'_, PyDict>>> {
     let mut x_mean = ArcArrayD::default(IxDyn(&[0]));
     let mut described = Vec::new();
-    for Fit {
-        model, coef, scores, fitted, residuals, loss, dropped_covariates, converged, ..
-    } in fits
-    {
+    for Fit { model, scores, fitted, residuals, loss, dropped_covariates, converged, .. } in fits {
         let fields = PyDict::new(py);
         let directions = model.directions.into_iter().map(|w| w.into_pyarray(py));
         fields.set_item(intern!(py, "tau"), model.tau)?;
-        fields.set_item(intern!(py, "coef"), coef.into_pyarray(py))?;
+        fields.set_item(intern!(py, "coef"), model.coef.into_pyarray(py))?;
         fields.set_item(intern!(py, "core"), model.core.into_pyarray(py))?;
         fields.set_item(intern!(py, "W"), directions.collect::<Vec<_>>())?;
         fields.set_item(intern!(py, "alpha"), model.alpha)?;
@@ -132,9 +129,8 @@ pub(crate) struct Fitted {
     tau: f64,
     alpha: f64,
     gamma: Held<f64, Ix1>,
-    core: Held<f64, IxDyn>,
-    #[pyo3(attribute("W"))]
-    directions: Vec<Held<f64, Ix2>>,
+    coef: Held<f64, IxDyn>,
+    x_mean: Held<f64, IxDyn>,
     z_mean: Held<f64, Ix1>,
 }
 
@@ -142,24 +138,20 @@ pub(crate) struct Fitted {
 pub(crate) fn predict(
     py: Python<'_>,
     fits: Vec<Fitted>,
-    x_mean: Held<f64, IxDyn>,
     x: Scans,
     z: Held<f64, Ix2>,
     n_jobs: Option<isize>,
 ) -> PyResult<Bound<'_, PyArray2<f64>>> {
     let predictions = run(py, n_jobs, x.is_brief(1, 0), move |control: Control| {
-        let x_mean = x_mean.view().to_owned().into_shared();
-        let model = |fit: &Fitted| Model {
+        let models = fits.iter().map(|fit| Predictor {
             tau: fit.tau,
             alpha: fit.alpha,
-            gamma: fit.gamma.view().to_owned(),
-            core: fit.core.view().to_owned(),
-            directions: fit.directions.iter().map(|w| w.view().to_owned()).collect(),
-            x_mean: x_mean.clone(),
-            z_mean: fit.z_mean.view().to_owned(),
-        };
-        let models: Vec<Model> = fits.iter().map(model).collect();
-        let models: Vec<&Model> = models.iter().collect();
+            gamma: fit.gamma.view(),
+            coef: fit.coef.view(),
+            x_mean: fit.x_mean.view(),
+            z_mean: fit.z_mean.view(),
+        });
+        let models: Vec<Predictor> = models.collect();
         x.with_source(|x| pqtr::predict_quantiles(&models, x, Some(z.view()), &control))
     })?;
     Ok(predictions.into_pyarray(py))

@@ -20,7 +20,7 @@ fn main() -> pqtr::Result<()> {
     let fit = &tuned[0].fit;
 
     println!("u = {:?}; cells with a coefficient above 0.5:", fit.model.core.shape());
-    for row in fit.coef.outer_iter() {
+    for row in fit.model.coef.outer_iter() {
         println!("{}", row.iter().map(|&b| if b > 0.5 { '#' } else { '.' }).collect::<String>());
     }
     let test = Subjects::from_array(test, Axis(0))?;

@@ -38,7 +38,7 @@ fn with_every_direction_the_fit_is_ordinary_quantile_regression() -> pqtr::Resul
     let control = Control::default();
     let plain =
         quantile_regression(design.view(), y.view(), 0.3, None, Solver::default(), &control)?;
-    let found = fit.coef.iter().chain(&fit.model.gamma);
+    let found = fit.model.coef.iter().chain(&fit.model.gamma);
     assert!(found.zip(&plain.coef).all(|(a, b)| (a - b).abs() < 1e-10));
     let predicted = fit.model.predict(&x, Some(z.view()), &control)?;
     assert!((check_loss(&y - &predicted, 0.3) - plain.loss).abs() < 1e-10);

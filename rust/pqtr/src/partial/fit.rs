@@ -1,6 +1,6 @@
 //! A fit at given dimensions.
 
-use ndarray::{ArcArrayD, Array1, Array2, ArrayD, Axis, s};
+use ndarray::{ArcArrayD, Array1, Array2, Axis, s};
 
 use super::model::Model;
 use super::options::{Data, Options, per_axis};
@@ -9,15 +9,14 @@ use super::regression::regress;
 use super::sample::Sample;
 use crate::error::Result;
 use crate::quantile::check_loss;
+use crate::tensor::multiply_modes;
 
 /// A model, and how it fits the subjects that it was trained on.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Fit {
-    /// What a prediction needs.
+    /// The coefficients.
     pub model: Model,
-    /// The coefficient array `B`, shaped like one subject.
-    pub coef: ArrayD<f64>,
     /// A row of latent scores for each subject, in the row-major order of the core.
     pub scores: Array2<f64>,
     /// The fitted quantile of each subject.
@@ -66,19 +65,21 @@ pub(super) fn complete(
 ) -> Result<Fit> {
     let regression = regress(data, sample, reduction, u, tau, options)?;
     let leading = |(w, &count): (&Array2<f64>, &usize)| w.slice(s![.., ..count]).to_owned();
+    let directions: Vec<_> = reduction.directions.iter().zip(u).map(leading).collect();
+    let factors = directions.iter().map(|w| w.view()).enumerate();
     let model = Model {
+        coef: multiply_modes(regression.core.view(), factors, &options.control)?.into_owned(),
         tau,
         alpha: regression.alpha,
         gamma: regression.gamma,
         core: regression.core,
-        directions: reduction.directions.iter().zip(u).map(leading).collect(),
+        directions,
         x_mean: x_mean.clone(),
         z_mean: sample.z_mean.clone(),
     };
     let residuals = &data.y - &regression.predictions;
     let is_dropped = |index: &usize| sample.covariates.iter().all(|(kept, _)| kept != index);
     Ok(Fit {
-        coef: model.coef(&options.control)?,
         scores: reduction.scores.values.select(Axis(1), &reduction.scores.columns(u)),
         loss: check_loss(residuals.iter().copied(), tau),
         dropped_covariates: (0..model.gamma.len()).filter(is_dropped).collect(),

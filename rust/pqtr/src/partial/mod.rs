@@ -15,5 +15,5 @@ mod signal;
 
 pub use cv::{Candidate, CvFit, CvOptions, fit_cv};
 pub use fit::{Fit, fit, fit_quantiles};
-pub use model::{Model, predict_quantiles, uncross};
+pub use model::{Model, Predictor, predict_quantiles, uncross};
 pub use options::{Data, Options, Ties};

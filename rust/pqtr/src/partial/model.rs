@@ -1,12 +1,14 @@
 //! A fitted model and its predictions.
 
-use ndarray::{ArcArrayD, Array1, Array2, ArrayD, ArrayView1, ArrayView2, ArrayViewMut2, Axis};
+use ndarray::{
+    ArcArrayD, Array1, Array2, ArrayD, ArrayView1, ArrayView2, ArrayViewD, ArrayViewMut2, Axis,
+};
 
 use super::options::{no_covariates, pass_work};
 use crate::checks::check_matrix;
 use crate::control::Control;
 use crate::error::{Error, Result, invalid, tuple};
-use crate::tensor::{Source, multiply_modes, project_onto_each};
+use crate::tensor::{Source, inner_products};
 
 /// The model `alpha + gamma · (z − z_mean) + ⟨B, X − x_mean⟩` for the `tau`-quantile, where `B` is
 /// the core multiplied along each axis by its directions.
@@ -18,6 +20,8 @@ pub struct Model {
     pub alpha: f64,
     /// A coefficient for each covariate; 0 for a dropped one.
     pub gamma: Array1<f64>,
+    /// The coefficient array `B`, shaped like one subject.
+    pub coef: ArrayD<f64>,
     /// The coefficients of the latent scores. Its shape is `u`.
     pub core: ArrayD<f64>,
     /// For each axis, a matrix `W` with orthonormal columns.
@@ -29,12 +33,6 @@ pub struct Model {
 }
 
 impl Model {
-    /// The coefficient array `B`, shaped like one subject.
-    pub fn coef(&self, control: &Control) -> Result<ArrayD<f64>> {
-        let directions = self.directions.iter().map(|w| w.view()).enumerate();
-        Ok(multiply_modes(self.core.view(), directions, control)?.into_owned())
-    }
-
     /// The fitted quantile of each subject. `z` is needed if and only if the fit had covariates.
     pub fn predict(
         &self,
@@ -42,28 +40,47 @@ impl Model {
         z: Option<ArrayView2<f64>>,
         control: &Control,
     ) -> Result<Array1<f64>> {
-        Ok(predict_quantiles(&[self], x, z, control)?.remove_axis(Axis(1)))
+        Ok(predict_quantiles(&[self.predictor()], x, z, control)?.remove_axis(Axis(1)))
     }
 
-    fn check(&self, first: &Self, covariates: Option<usize>) -> Result<()> {
-        let u: Vec<usize> = self.directions.iter().map(Array2::ncols).collect();
-        if self.core.shape() != u || self.z_mean.len() != self.gamma.len() {
-            let found =
-                format!("a core of {} for directions of {}", tuple(self.core.shape()), tuple(&u));
+    /// The parts that a prediction reads.
+    pub fn predictor(&self) -> Predictor<'_> {
+        let (gamma, z_mean) = (self.gamma.view(), self.z_mean.view());
+        Predictor {
+            tau: self.tau,
+            alpha: self.alpha,
+            gamma,
+            coef: self.coef.view(),
+            x_mean: self.x_mean.view(),
+            z_mean,
+        }
+    }
+}
+
+/// The parts of a [`Model`] that a prediction reads, wherever they are kept.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the fields are those of `Model`")]
+pub struct Predictor<'a> {
+    pub tau: f64,
+    pub alpha: f64,
+    pub gamma: ArrayView1<'a, f64>,
+    pub coef: ArrayViewD<'a, f64>,
+    pub x_mean: ArrayViewD<'a, f64>,
+    pub z_mean: ArrayView1<'a, f64>,
+}
+
+impl Predictor<'_> {
+    fn check(&self, first: &Self, covariates: usize) -> Result<()> {
+        if self.coef.shape() != first.x_mean.shape() || self.z_mean.len() != self.gamma.len() {
+            let found = format!("coefficients of shape {}", tuple(self.coef.shape()));
             return Err(invalid("model", "parts of matching shapes", found));
         }
-        if self.x_mean.raw_dim() != first.x_mean.raw_dim()
-            || (self.x_mean.as_ptr() != first.x_mean.as_ptr() && self.x_mean != first.x_mean)
-        {
+        if self.x_mean.as_ptr() != first.x_mean.as_ptr() && self.x_mean != first.x_mean {
             return Err(invalid("models", "fits to the same subjects", "different mean arrays"));
         }
-        match (self.gamma.len(), covariates.unwrap_or(0)) {
+        match (self.gamma.len(), covariates) {
             (fitted, given) if fitted == given => Ok(()),
-            (0, given) => Err(invalid(
-                "Z",
-                "none, since the fit had no covariates",
-                format!("{given} columns"),
-            )),
+            (0, given) => Err(invalid("Z", "none, since the fit had no covariates", given)),
             (fitted, given) => {
                 Err(invalid("Z", format!("the {fitted} covariates of the fit"), given))
             }
@@ -75,30 +92,23 @@ impl Model {
 ///
 /// The models must come from the same subjects, as those of [`fit_quantiles`](crate::fit_quantiles) do.
 pub fn predict_quantiles(
-    models: &[&Model],
+    models: &[Predictor],
     x: &dyn Source,
     z: Option<ArrayView2<f64>>,
     control: &Control,
 ) -> Result<Array2<f64>> {
     let first = models.first().ok_or_else(|| invalid("models", "at least one", "none"))?;
-    models.iter().try_for_each(|model| model.check(first, z.map(|z| z.ncols())))?;
     let z = z.map_or(no_covariates(x.count()).reborrow(), ArrayView2::reborrow);
+    models.iter().try_for_each(|model| model.check(first, z.ncols()))?;
     check_matrix("Z", z, x.count())?;
 
     let control = &control.for_work(pass_work(x, 0));
-    let directions: Vec<_> = models.iter().map(|model| model.directions.as_slice()).collect();
-    let scores =
-        control.enter(|| project_onto_each(x, first.x_mean.view(), &directions, control))?;
-    let mut predictions = Array2::zeros((x.count(), models.len()));
-    for ((model, scores), mut column) in models.iter().zip(scores).zip(predictions.columns_mut()) {
-        let latent = scores.dot(&model.core.flatten());
-        column.assign(&linear_predictor(
-            model.alpha,
-            model.gamma.view(),
-            model.z_mean.view(),
-            z,
-            latent,
-        )?);
+    let coefs: Vec<_> = models.iter().map(|model| model.coef.view()).collect();
+    let mut predictions =
+        control.enter(|| inner_products(x, first.x_mean.view(), &coefs, control))?;
+    for (model, mut column) in models.iter().zip(predictions.columns_mut()) {
+        let latent = column.to_owned();
+        column.assign(&linear_predictor(model.alpha, model.gamma, model.z_mean, z, latent)?);
     }
     uncross(predictions.view_mut(), &models.iter().map(|model| model.tau).collect::<Vec<_>>())?;
     Ok(predictions)

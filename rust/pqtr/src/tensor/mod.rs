@@ -3,6 +3,7 @@
 
 mod contraction;
 mod copy;
+mod inner_product;
 mod modes;
 mod moments;
 mod projection;
@@ -16,6 +17,6 @@ pub use modes::{mode_product, unfold};
 pub use moments::{Moments, moments};
 pub(crate) use moments::{SubjectSet, moments_of_sets};
 pub use projection::project;
-pub(crate) use projection::project_onto_each;
+pub(crate) use projection::{inner_products, project_onto_each};
 pub(crate) use subjects::check_size;
 pub use subjects::{Source, Subjects};

@@ -1,5 +1,7 @@
 //! Products and unfoldings along one axis of an array.
 
+use std::borrow::Cow;
+
 use ndarray::{Array2, ArrayBase, ArrayD, ArrayView2, ArrayView3, ArrayViewD, Axis, CowArray, Ix3};
 
 use crate::control::Control;
@@ -21,6 +23,14 @@ impl AxisOrder {
     /// Per-axis values, from the slowest axis to the fastest.
     pub(super) fn arrange<T: Copy>(&self, values: &[T]) -> Vec<T> {
         self.0.iter().map(|&axis| values[axis]).collect()
+    }
+
+    /// The entries of an array with its axes in this order: a copy only if they lie otherwise.
+    pub(super) fn flatten<'a>(&self, array: ArrayViewD<'a, f64>) -> Cow<'a, [f64]> {
+        let stored = array.permuted_axes(self.0.as_slice());
+        stored
+            .to_slice()
+            .map_or_else(|| Cow::Owned(stored.iter().copied().collect()), Cow::Borrowed)
     }
 
     /// Where each axis stands in the order.

@@ -151,12 +151,12 @@ fn accumulate(
             Some(totals) => totals,
             None => {
                 let order = AxisOrder::of(shape, block.strides());
-                let cells = shape.iter().product();
-                let centre = provisional_centre(&block.reader(shape, &order), cells, control)?;
+                let sums = touched_zeros(weights.ncols(), shape.iter().product(), control)?;
+                let zeros = &cells(&sums)[..sums.ncols()];
+                let centre = provisional_centre(&block.reader(shape, &order), zeros, control)?;
                 let sizes = if with_grams { order.arrange(shape) } else { Vec::new() };
                 let empty = || sizes.iter().map(|&size| empty_gram(size)).collect();
                 let grams = (0..group_count).map(|_| empty()).collect();
-                let sums = Array2::zeros((weights.ncols(), cells));
                 totals.insert(Totals { order, centre, sums, grams })
             }
         };
@@ -180,23 +180,38 @@ fn accumulate(
     totals.ok_or(Error::Read("the source gave no block".into()))
 }
 
+/// Adding to a page that was never written faults twice, and the second fault stalls every thread.
+fn touched_zeros(rows: usize, columns: usize, control: &Control) -> Result<Array2<f64>> {
+    const PAGE: usize = 512;
+    let mut zeros = Array2::zeros((rows, columns));
+    let values = zeros.as_slice_mut().expect("a new array is contiguous");
+    control.for_work(4 * values.len()).map(values.chunks_mut(128 * PAGE), |chunk| {
+        chunk.iter_mut().step_by(PAGE).for_each(|value| *value = std::hint::black_box(0.0));
+        Ok(())
+    })?;
+    Ok(zeros)
+}
+
 /// Each cell's median over the first three subjects.
 ///
 /// Raw sums lose every digit when the mean dwarfs the spread. A value of the data also leaves a
 /// constant cell exactly zero, and a median ignores one wild subject.
-fn provisional_centre(reader: &Reader, cells: usize, control: &Control) -> Result<Vec<f64>> {
+fn provisional_centre(reader: &Reader, zeros: &[f64], control: &Control) -> Result<Vec<f64>> {
     const RUN: usize = 1 << 13;
     let members: &[usize] = if reader.block.subjects().len() < 3 { &[0, 0, 0] } else { &[0, 1, 2] };
-    let (zeros, mut centre) = (vec![0.0; cells], vec![0.0; cells]);
-    control.for_work(16 * cells).map(centre.chunks_mut(RUN).enumerate(), |(index, out)| {
-        let (start, len) = (index * RUN, out.len());
-        let mut values = vec![0.0; 3 * len];
-        reader.read(Region::run(start..start + len), members, &zeros, &mut values);
-        for (i, out) in out.iter_mut().enumerate() {
-            let (a, b, c) = (values[i], values[len + i], values[2 * len + i]);
-            *out = a.min(b).max(a.max(b).min(c));
-        }
-        Ok(())
-    })?;
+    let mut centre = vec![0.0; zeros.len()];
+    control.for_work(16 * zeros.len()).map(
+        centre.chunks_mut(RUN).enumerate(),
+        |(index, out)| {
+            let (start, len) = (index * RUN, out.len());
+            let mut values = vec![0.0; 3 * len];
+            reader.read(Region::run(start..start + len), members, zeros, &mut values);
+            for (i, out) in out.iter_mut().enumerate() {
+                let (a, b, c) = (values[i], values[len + i], values[2 * len + i]);
+                *out = a.min(b).max(a.max(b).min(c));
+            }
+            Ok(())
+        },
+    )?;
     Ok(centre)
 }

@@ -1,6 +1,6 @@
 //! The second pass: each subject's array, centred and multiplied by a few directions on every axis.
 
-use ndarray::{Array2, ArrayViewD, ArrayViewMut2, Axis};
+use ndarray::{Array2, ArrayViewD};
 
 use super::contraction::{Contraction, Projectors};
 use super::modes::{AxisOrder, cells};
@@ -9,7 +9,7 @@ use super::subjects::{Source, check_size, explain_non_finite, walk};
 use super::tiling::{SLAB, Task, slabs};
 use crate::control::Control;
 use crate::error::{Result, invalid, tuple};
-use crate::linalg::{LINE, largest};
+use crate::linalg::{LINE, add_scaled, largest};
 
 /// The scores `(Xᵢ − centre) ×₁ W₁' … ×ₘ Wₘ'`, a row for each subject, in row-major order.
 ///
@@ -41,50 +41,82 @@ pub(crate) fn project_onto_each(
     sets: &[&[Array2<f64>]],
     control: &Control,
 ) -> Result<Vec<Array2<f64>>> {
+    for set in sets {
+        let rows: Vec<usize> = set.iter().map(Array2::nrows).collect();
+        if rows != centre.shape() || set.iter().any(Array2::is_empty) {
+            let expected = format!("non-empty matrices of {} rows", tuple(centre.shape()));
+            return Err(invalid("directions", expected, tuple(&rows)));
+        }
+    }
+    let width = |set: &&[Array2<f64>]| set.iter().map(Array2::ncols).product::<usize>();
+    let widths: Vec<usize> = sets.iter().map(width).collect();
+    second_pass(x, centre, &widths, control, |pass, order| {
+        let (dims, projectors) = (&order.arrange(x.shape()), &Projectors::new(sets, order));
+        let width = projectors.width;
+        let found = pass.run(dims, width, 4 + 3 * projectors.directions(), |task, scores| {
+            let mut contraction = Contraction::new(dims, projectors);
+            pass.reader.for_each_tile(task, pass.centre, None, control, |tile, ahead| {
+                let start = (tile.members[0] - task.members[0]) * width;
+                contraction.add_scores(tile, &mut scores[start..], ahead);
+            })
+        })?;
+        Ok((found, sets.iter().map(|set| columns_in_order(set, order)).collect()))
+    })
+}
+
+/// `⟨Xᵢ − centre, B⟩` for each subject and each array `B`, which has the shape of the centre.
+pub(crate) fn inner_products(
+    x: &dyn Source,
+    centre: ArrayViewD<f64>,
+    arrays: &[ArrayViewD<f64>],
+    control: &Control,
+) -> Result<Array2<f64>> {
+    let width = arrays.len();
+    let mut products = second_pass(x, centre, &[width], control, |pass, order| {
+        let stored: Vec<_> = arrays.iter().map(|array| order.flatten(array.view())).collect();
+        let arrays: &Vec<&[f64]> = &stored.iter().map(AsRef::as_ref).collect();
+        let found = pass.run(&[pass.centre.len()], width, 2 * width, |task, products| {
+            pass.reader.add_inner_products(task, pass.centre, arrays, products, control)
+        })?;
+        Ok((found, vec![(0..width).collect()]))
+    })?;
+    Ok(products.remove(0))
+}
+
+/// Gathers tables of these `widths` from each block. `of_block` gives a row for each member, with
+/// the tables side by side, and for each table where its columns belong.
+fn second_pass(
+    x: &dyn Source,
+    centre: ArrayViewD<f64>,
+    widths: &[usize],
+    control: &Control,
+    of_block: impl Fn(&Pass, &AxisOrder) -> Result<(Array2<f64>, Vec<Vec<usize>>)>,
+) -> Result<Vec<Array2<f64>>> {
     let shape = x.shape();
     check_size(x.count(), shape)?;
     if shape != centre.shape() {
         let expected = format!("shape {} for each subject", tuple(centre.shape()));
         return Err(invalid("X", expected, tuple(shape)));
     }
-    for set in sets {
-        let rows: Vec<usize> = set.iter().map(Array2::nrows).collect();
-        if rows != shape || set.iter().any(Array2::is_empty) {
-            let expected = format!("non-empty matrices of {} rows", tuple(shape));
-            return Err(invalid("directions", expected, tuple(&rows)));
-        }
-    }
-    let width = |set: &&[Array2<f64>]| set.iter().map(Array2::ncols).product::<usize>();
-    let mut scores: Vec<_> =
-        sets.iter().map(|set| Array2::zeros((x.count(), width(set)))).collect();
+    let mut tables: Vec<_> =
+        widths.iter().map(|&width| Array2::zeros((x.count(), width))).collect();
     walk(x, |block, offset| {
         let order = AxisOrder::of(shape, block.strides());
-        let centre = centre.view().permuted_axes(order.0.as_slice());
-        let centre = centre.as_standard_layout();
-        let pass = Pass {
-            reader: &block.reader(shape, &order),
-            dims: &order.arrange(shape),
-            centre: centre.as_slice().expect("the standard layout is contiguous"),
-            projectors: &Projectors::new(sets, &order),
-            control,
-        };
-        let columns: Vec<_> = sets.iter().map(|set| columns_in_order(set, &order)).collect();
-        for (found, subject) in pass.scores()?.rows().into_iter().zip(block.subjects()) {
-            let mut found = found.to_slice().expect("whole rows are contiguous").iter();
-            for (scores, columns) in scores.iter_mut().zip(&columns) {
-                let mut row = scores.row_mut(offset + subject);
-                columns
-                    .iter()
-                    .zip(found.by_ref())
-                    .for_each(|(&column, score)| row[column] = *score);
+        let (reader, centre) = (&block.reader(shape, &order), &order.flatten(centre.view()));
+        let (found, columns) = of_block(&Pass { reader, centre, control }, &order)?;
+        let mut found = cells(&found).iter();
+        for subject in block.subjects() {
+            for (table, columns) in tables.iter_mut().zip(&columns) {
+                let row = columns.iter().zip(found.by_ref());
+                row.for_each(|(&column, value)| table[[offset + subject, column]] = *value);
             }
         }
         Ok(())
     })?;
-    if scores.iter().all(|scores| largest(cells(scores)).is_finite()) {
-        return Ok(scores);
+    if tables.iter().all(|table| largest(cells(table)).is_finite()) {
+        return Ok(tables);
     }
-    Err(explain_non_finite(x, |i| scores.iter().flat_map(|s| s.row(i)).any(|v| !v.is_finite())))
+    Err(explain_non_finite(x, |i| tables.iter().flat_map(|t| t.row(i)).any(|v| !v.is_finite())))
 }
 
 /// For each score with the axes in memory order, its column with them in the caller's order.
@@ -98,58 +130,54 @@ fn columns_in_order(directions: &[Array2<f64>], order: &AxisOrder) -> Vec<usize>
 
 struct Pass<'a> {
     reader: &'a Reader<'a>,
-    dims: &'a [usize],
     centre: &'a [f64],
-    projectors: &'a Projectors,
     control: &'a Control,
 }
 
+/// Adds a task's share of the results to a row for each of its members.
+type Leaf<'a> = &'a (dyn Fn(Task, &mut [f64]) -> Result<()> + Sync);
+
 impl Pass<'_> {
-    /// A row for each member of the block, with the projectors' scores side by side.
-    fn scores(&self) -> Result<Array2<f64>> {
+    /// A row of `width` results for each member of the block, at `work` operations for each value.
+    fn run(
+        &self,
+        dims: &[usize],
+        width: usize,
+        work: usize,
+        leaf: impl Fn(Task, &mut [f64]) -> Result<()> + Sync,
+    ) -> Result<Array2<f64>> {
         let members: Vec<usize> = (0..self.reader.block.subjects().len()).collect();
         // Several streams of reads keep memory busier than one; interleaved subjects need more.
-        let batch = if self.reader.is_interleaved() { 4 * LINE } else { LINE };
-        let cells = if self.reader.is_interleaved() { SLAB / LINE } else { SLAB };
-        let (regions, _) = slabs(self.dims, cells);
-        let task = Task::new(&regions, &members, batch, 4 + 3 * self.projectors.directions());
-        let width = self.projectors.width;
-        let grain = task.grain(width * task.batch);
-        let mut scores = Array2::zeros((members.len(), width));
-        self.share_out(task, grain, scores.view_mut())?;
-        Ok(scores)
+        let (cells, batch) =
+            if self.reader.is_interleaved() { (SLAB / LINE, 4 * LINE) } else { (SLAB, LINE) };
+        let (regions, _) = slabs(dims, cells);
+        let task = Task::new(&regions, &members, batch, work);
+        let mut results = vec![0.0; members.len() * width];
+        self.share_out(task, task.grain(width * task.batch), &mut results, &leaf)?;
+        Ok(Array2::from_shape_vec((members.len(), width), results).expect("a row for each member"))
     }
 
     /// Halves the task until it is small, keeping enough members together to reuse the centre.
-    fn share_out(&self, task: Task, grain: usize, mut scores: ArrayViewMut2<f64>) -> Result<()> {
-        let both = |(first, second), left: ArrayViewMut2<f64>, right: ArrayViewMut2<f64>| {
-            let first = || self.share_out(first, grain, left);
-            self.control.join(first, || self.share_out(second, grain, right)).map(|_| ())
+    fn share_out(&self, task: Task, grain: usize, results: &mut [f64], leaf: Leaf) -> Result<()> {
+        let both = |(first, second), left: &mut [f64], right: &mut [f64]| {
+            let first = || self.share_out(first, grain, left, leaf);
+            self.control.join(first, || self.share_out(second, grain, right, leaf)).map(|_| ())
         };
         let by_regions = task.split_regions().filter(|_| task.members.len() <= 512);
         match (by_regions, task.split_members()) {
-            _ if task.values() <= grain => self.run(task, scores),
+            _ if task.values() <= grain => leaf(task, results),
             (Some(halves), _) => {
-                let mut more = Array2::zeros(scores.dim());
-                both(halves, scores.view_mut(), more.view_mut())?;
-                scores += &more;
+                let mut more = vec![0.0; results.len()];
+                both(halves, results, &mut more)?;
+                add_scaled(results, 1.0, &more);
                 Ok(())
             }
             (None, Some(halves)) => {
-                let (left, right) = scores.split_at(Axis(0), halves.0.members.len());
+                let width = results.len() / task.members.len();
+                let (left, right) = results.split_at_mut(halves.0.members.len() * width);
                 both(halves, left, right)
             }
-            (None, None) => self.run(task, scores),
+            (None, None) => leaf(task, results),
         }
-    }
-
-    fn run(&self, task: Task, mut scores: ArrayViewMut2<f64>) -> Result<()> {
-        let width = scores.ncols();
-        let scores = scores.as_slice_mut().expect("whole rows are contiguous");
-        let mut contraction = Contraction::new(self.dims, self.projectors);
-        self.reader.for_each_tile(task, self.centre, None, self.control, |tile, ahead| {
-            let start = (tile.members[0] - task.members[0]) * width;
-            contraction.add_scores(tile, &mut scores[start..], ahead);
-        })
     }
 }

@@ -5,15 +5,18 @@ use std::cell::Cell;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::copy::{Extras, Segment, Transfer, copy};
+use super::inner_product::{TOGETHER, inner_product};
 use super::modes::AxisOrder;
 use super::tiling::{Region, Task};
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{Ahead, Aligned, LINE};
+use crate::linalg::{Ahead, Aligned, LINE, dot, vectorised};
 
 const LINE_BYTES: usize = LINE * size_of::<f64>();
 /// About the floating-point operations in one step of a kernel, which prefetches one line.
 const WORK_PER_STEP: usize = 256;
+
+type InnerProduct = unsafe fn([*const u8; TOGETHER], isize, &[f64], &[f64]) -> [f64; TOGETHER];
 
 /// Subjects that share an element type and strides. A member is a position in the block.
 ///
@@ -24,6 +27,7 @@ pub(super) struct Block {
     strides: Vec<isize>,
     element_size: usize,
     copy: unsafe fn(Transfer),
+    inner_product: InnerProduct,
 }
 
 // SAFETY: the pointers come from shared views of `Sync` elements, and are only read.
@@ -34,7 +38,14 @@ unsafe impl Sync for Block {}
 impl Block {
     pub(super) fn new<T: Copy + Into<f64> + Sync>(strides: Vec<isize>) -> Self {
         let (subjects, origins) = (Vec::new(), Vec::new());
-        Self { subjects, origins, strides, element_size: size_of::<T>(), copy: copy::<T> }
+        Self {
+            subjects,
+            origins,
+            strides,
+            element_size: size_of::<T>(),
+            copy: copy::<T>,
+            inner_product: inner_product::<T>,
+        }
     }
 
     /// Adds a subject by the address of its first cell.
@@ -164,6 +175,60 @@ impl Reader<'_> {
             }
         }
         SCRATCH.set(scratch);
+        Ok(())
+    }
+
+    /// Adds each member's inner product with each of `arrays`, less `centre`, to its row of `out`.
+    /// Each region must be one run of cells.
+    pub(super) fn add_inner_products(
+        &self,
+        task: Task,
+        centre: &[f64],
+        arrays: &[&[f64]],
+        out: &mut [f64],
+        control: &Control,
+    ) -> Result<()> {
+        let row_of = |member: usize| (member - task.members[0]) * arrays.len();
+        if self.axes[0].1 != 1 {
+            return self.for_each_tile(task, centre, None, control, |tile, _| {
+                let (first, len) = (tile.region.first, tile.region.len);
+                for (&member, cells) in tile.members.iter().zip(tile.values.chunks(len)) {
+                    for (out, array) in out[row_of(member)..].iter_mut().zip(arrays) {
+                        *out += vectorised(
+                            #[inline(always)]
+                            || dot(cells, &array[first..first + len]),
+                        );
+                    }
+                }
+            });
+        }
+        let mut segments = Vec::new();
+        for &region in task.regions {
+            control.check()?;
+            self.locate(region, region.len, &mut segments);
+            for members in task.members.chunks(TOGETHER) {
+                let origins = std::array::from_fn(|slot| {
+                    self.block.origins[members[slot.min(members.len() - 1)]]
+                });
+                for (&Segment { cell, len, from, .. }, (index, array)) in
+                    segments.iter().flat_map(|s| arrays.iter().enumerate().map(move |a| (s, a)))
+                {
+                    // SAFETY: as in `copy`, and the cells of a segment are consecutive.
+                    let sums = unsafe {
+                        (self.block.inner_product)(
+                            origins,
+                            from,
+                            &centre[cell..cell + len],
+                            &array[cell..],
+                        )
+                    };
+                    members
+                        .iter()
+                        .zip(sums)
+                        .for_each(|(&member, sum)| out[row_of(member) + index] += sum);
+                }
+            }
+        }
         Ok(())
     }
 
