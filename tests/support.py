@@ -27,11 +27,16 @@ def simulate(n, shape, seed=0, covariates=0):
     return X, y, Z if covariates else None
 
 
-def real_data(name):
+def real_file(name):
+    """A data set that may not be redistributed, from anywhere under the folder PQTR_DATA."""
     folder = os.environ.get("PQTR_DATA")
     if not folder:
         pytest.skip("PQTR_DATA does not name the folder of real data sets")
-    with np.load(Path(folder) / f"{name}.npz") as data:
+    return next(Path(folder).rglob(name))
+
+
+def real_data(name):
+    with np.load(real_file(f"{name}.npz")) as data:
         return dict(data)
 
 

@@ -1,19 +1,40 @@
-"""Partial quantile tensor regression: quantiles of an outcome from one array per subject."""
+"""Regression beyond the mean: quantiles from one array per subject, and robust parametric fits."""
 
 from ._core import VERSION as __version__
+from ._coxfit import CoxFit, SurvivalCurves
+from ._families import Qgamma, Qlognormal, Qnorm, Qpois, Qunif, Qweibull, invert_quantiles, wtrunc
 from ._fit import CVFit, Fit, QuantileFits
+from ._formula import Surv
 from ._partial import pqtr, pqtr_cv
+from ._qest import qcoxph, qest, qlm
+from ._qfit import QFit, QLinearFit
 from ._quantile import QuantileRegression, quantile_regression
 from ._report import FitWarning
 
 __all__ = [
     "CVFit",
+    "CoxFit",
     "Fit",
     "FitWarning",
+    "QFit",
+    "QLinearFit",
+    "Qgamma",
+    "Qlognormal",
+    "Qnorm",
+    "Qpois",
     "QuantileFits",
     "QuantileRegression",
+    "Qunif",
+    "Qweibull",
+    "Surv",
+    "SurvivalCurves",
     "__version__",
+    "invert_quantiles",
     "pqtr",
     "pqtr_cv",
+    "qcoxph",
+    "qest",
+    "qlm",
     "quantile_regression",
+    "wtrunc",
 ]

@@ -1,12 +1,35 @@
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, final
 
 from ._arguments import Floats
+from ._families import Evaluator
 from ._fit import Fit
+from ._formula import Observations
 from ._partial import Problem
+from ._qest import Controls
 from ._scans import Scans
 
-__all__ = ["VERSION", "fit", "fit_cv", "predict", "quantile_regression", "uncross"]
+__all__ = [
+    "VERSION",
+    "Hazards",
+    "Weight",
+    "concordance",
+    "family_distribution",
+    "family_quantiles",
+    "fit",
+    "fit_cox",
+    "fit_cv",
+    "fit_family",
+    "fit_function",
+    "function_quantiles",
+    "invert",
+    "linear_predictor",
+    "predict",
+    "quantile_regression",
+    "risk_table",
+    "uncross",
+    "uniformity",
+]
 
 VERSION: str
 
@@ -24,3 +47,48 @@ def uncross(quantiles: Floats, taus: Sequence[float]) -> tuple[Floats, int]: ...
 def quantile_regression(
     design: Floats, y: Floats, tau: float, weights: Floats | None, maxit: int, tol: float
 ) -> tuple[Floats, float, Floats, Floats, tuple[int, ...], bool]: ...
+
+@final
+class Weight:
+    @staticmethod
+    def truncated(delta_left: float, delta_right: float, sigma: float | None) -> Weight: ...
+    @staticmethod
+    def sampled(function: Callable[[Floats], Floats]) -> Weight: ...
+    def at(self, levels: Sequence[float]) -> list[float]: ...
+
+@final
+class Hazards:
+    def __new__(cls, knots: Floats, coef: Floats, cov: Floats) -> Hazards: ...
+    def quantiles(self, design: Floats, levels: Sequence[float]) -> Floats: ...
+    def distribution(self, design: Floats, times: Floats) -> list[Floats]: ...
+    def expected(self, design: Floats, rows: Observations) -> list[Floats]: ...
+    def residuals(self, design: Floats, rows: Observations) -> list[Floats]: ...
+    def curves(self, design: Floats, times: Floats, band: str, level: float) -> list[Floats]: ...
+
+def fit_family(
+    name: str, design: Floats, rows: Observations, controls: Controls
+) -> dict[str, Any]: ...
+def fit_function(
+    function: Evaluator, design: Floats, rows: Observations, controls: Controls
+) -> dict[str, Any]: ...
+def fit_cox(
+    inner: int | None,
+    knots: Sequence[float] | None,
+    design: Floats,
+    rows: Observations,
+    controls: Controls,
+) -> dict[str, Any]: ...
+def family_quantiles(
+    name: str, coef: Floats, design: Floats, offset: Floats | None, levels: Sequence[float]
+) -> Floats: ...
+def family_distribution(
+    name: str, coef: Floats, design: Floats, offset: Floats | None, y: Floats
+) -> list[Floats]: ...
+def function_quantiles(
+    function: Evaluator, theta: Sequence[float], count: int, levels: Sequence[float]
+) -> Floats: ...
+def invert(function: Evaluator, theta: Sequence[float], y: Floats) -> Floats: ...
+def linear_predictor(design: Floats, coef: Floats, cov: Floats) -> list[Floats]: ...
+def uniformity(rows: Observations, levels: Floats, entry_levels: Floats) -> list[Floats]: ...
+def risk_table(rows: Observations, times: Floats) -> list[Floats]: ...
+def concordance(rows: Observations, risk: Floats) -> tuple[float, float]: ...

@@ -70,7 +70,9 @@ def training_covariates(Z: Any, count: int) -> tuple[Covariates, Floats]:
     columns, named = ({}, False) if Z is None else _split(Z)
     if not columns:
         return _NONE, np.empty((count, 0))
-    coding = Covariates({name: _levels(name, column) for name, column in columns.items()}, named)
+    coding = Covariates(
+        {name: levels_of(f"Z column {name!r}", column) for name, column in columns.items()}, named
+    )
     if len(coding.names) + 2 >= count > 0:
         widest = max(coding.levels, key=lambda name: len(coding.levels[name] or ()))
         levels = coding.levels[widest]
@@ -105,7 +107,7 @@ def _split(Z: Any, one_row: bool = False) -> tuple[dict[Any, Any], bool]:
     return {f"z{index}": column for index, column in enumerate(array.T)}, False
 
 
-def _levels(name: Any, column: Any) -> list[Any] | None:
+def levels_of(where: str, column: Any) -> list[Any] | None:
     """The levels of a text or categorical column."""
     dtype = getattr(column, "dtype", None)
     # Polars' Categorical, unlike its Enum and pandas' category, has no order of its own.
@@ -117,7 +119,7 @@ def _levels(name: Any, column: Any) -> list[Any] | None:
         or not any(isinstance(v, str | bytes) and not is_missing(v) for v in values.flat)
     ):
         return None
-    levels = sorted_levels(labels(f"Z column {name!r}", column))
+    levels = sorted_levels(labels(where, column))
     if declared:
         present = set(levels)
         order = list(getattr(dtype, "categories", ())) if ordered else levels
@@ -127,7 +129,7 @@ def _levels(name: Any, column: Any) -> list[Any] | None:
     if mixed or (2 * len(numerals) > len(levels) and any(found[1] for found in numerals)):
         odd = [level for level in levels if not _NUMERAL.fullmatch(str(level))] or levels[-1:]
         raise TypeError(
-            f"Z column {name!r} looks numeric but holds text such as {odd[0]!r}; "
+            f"{where} looks numeric but holds text such as {odd[0]!r}; "
             "convert it to numbers, or to a categorical column"
         )
     return levels

@@ -1,7 +1,10 @@
 //! Bindings: convert, release the GIL and map errors. `python/pqtr/_core.pyi` gives the types.
 
 mod arrays;
+mod callbacks;
 mod partial;
+mod qest;
+mod qest_results;
 mod quantile;
 mod runner;
 
@@ -9,6 +12,13 @@ mod runner;
 mod _core {
     #[pymodule_export]
     use crate::partial::{fit, fit_cv, predict, uncross};
+    #[pymodule_export]
+    use crate::qest::{LevelWeight, fit_cox, fit_family, fit_function};
+    #[pymodule_export]
+    use crate::qest_results::{
+        HazardsModel, concordance, family_distribution, family_quantiles, function_quantiles,
+        invert, linear_predictor, risk_table, uniformity,
+    };
     #[pymodule_export]
     use crate::quantile::quantile_regression;
 

@@ -1,8 +1,11 @@
 //! Checks of arguments that several entry points share.
 
-use ndarray::{ArrayView1, ArrayView2};
+use ndarray::{ArrayBase, ArrayView1, ArrayView2, Ix1, ViewRepr};
 
 use crate::error::{Error, Result, invalid};
+
+/// An `ArrayView` with its element type spelled out, which lets its lifetime shrink.
+pub(crate) type View<'a, T, D = Ix1> = ArrayBase<ViewRepr<&'a T>, D, T>;
 
 pub(crate) fn check_tau(tau: f64) -> Result<()> {
     match tau > 0.0 && tau < 1.0 {
@@ -27,6 +30,17 @@ pub(crate) fn check_vector(
     check_count(argument, values.len(), subjects)?;
     match values.iter().enumerate().find(|(_, value)| !value.is_finite()) {
         Some((subject, &value)) => Err(Error::NonFinite { argument, subject, cell: vec![], value }),
+        None => Ok(()),
+    }
+}
+
+/// One finite weight for each subject, none negative.
+pub(crate) fn check_weights(weights: ArrayView1<f64>, subjects: usize) -> Result<()> {
+    check_vector("weights", weights, subjects)?;
+    match weights.iter().enumerate().find(|(_, weight)| **weight < 0.0) {
+        Some((i, weight)) => {
+            Err(invalid("weights", "no negative value", format!("{weight} for subject {i}")))
+        }
         None => Ok(()),
     }
 }

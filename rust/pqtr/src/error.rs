@@ -81,6 +81,13 @@ pub enum Error {
     /// Every candidate of a cross-validation failed.
     #[error("no candidate in u_grid could be fitted in every fold; the first failed with: {0}")]
     NoCandidate(Box<Error>),
+    /// A model cannot take these parameters. A search treats that as a failed step, so a caller
+    /// sees it only for the start.
+    #[error("the model cannot be evaluated at these parameters: {0}")]
+    Unusable(String),
+    /// A function of the caller's failed.
+    #[error("{0}")]
+    Callback(String),
     /// A factorisation broke down.
     #[error("{0} did not converge")]
     Breakdown(&'static str),

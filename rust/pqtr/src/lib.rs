@@ -10,6 +10,7 @@
 //! | choose the number of directions by cross-validation | [`fit_cv`] |
 //! | predict | [`Model::predict`], [`predict_quantiles`] |
 //! | solve an ordinary quantile regression exactly | [`quantile_regression`] |
+//! | fit a parametric quantile function robustly, to censored data too | [`qest`] |
 //! | supply arrays that are not in memory | [`Source`] |
 //! | set threads, or interrupt a call | [`Control`] |
 
@@ -19,7 +20,9 @@ mod checks;
 mod control;
 mod error;
 mod linalg;
+mod optimise;
 mod partial;
+pub mod qest;
 mod quantile;
 pub mod tensor;
 

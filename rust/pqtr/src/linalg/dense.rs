@@ -130,3 +130,14 @@ pub(crate) fn solve_positive(matrix: ArrayView2<f64>, right: &[f64]) -> Option<V
     let factor = nalgebra::DMatrix::from_fn(size, size, |i, j| matrix[[i, j]]).cholesky()?;
     Some(factor.solve(&nalgebra::DVector::from_column_slice(right)).data.into())
 }
+
+/// The inverse of a small matrix, or `None` if it has none.
+pub(crate) fn inverse(matrix: ArrayView2<f64>) -> Option<Array2<f64>> {
+    let (size, _) = matrix.dim();
+    let inverse =
+        nalgebra::DMatrix::from_fn(size, size, |i, j| matrix[[i, j]]).lu().try_inverse()?;
+    inverse
+        .iter()
+        .all(|entry| entry.is_finite())
+        .then(|| Array2::from_shape_fn((size, size), |at| inverse[at]))
+}

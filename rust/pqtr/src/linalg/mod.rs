@@ -16,8 +16,8 @@ mod vector;
 pub(crate) use basis::Basis;
 pub(crate) use columns::Columns;
 pub(crate) use dense::{
-    add_gram, add_gram_in_parallel, cholesky_and_inverse, gram, mirror_lower, solve_positive,
-    write_product,
+    add_gram, add_gram_in_parallel, cholesky_and_inverse, gram, inverse, mirror_lower,
+    solve_positive, write_product,
 };
 pub(crate) use eigen::{eigenvalues, symmetric_eigen};
 pub(crate) use inner::add_dot_products;

@@ -1,22 +1,19 @@
 //! What a fit is given, and the checks on it.
 
-use ndarray::{ArrayBase, ArrayView1, ArrayView2, Ix1, Ix2, ViewRepr};
+use ndarray::{ArrayView1, ArrayView2, Ix2};
 
-use crate::checks::{check_matrix, check_tau, check_vector};
+use crate::checks::{View, check_matrix, check_tau, check_vector};
 use crate::control::Control;
 use crate::error::{Result, invalid, tuple};
 use crate::quantile::Solver;
 use crate::tensor::{Source, check_size};
 
-/// An `ArrayView` with its element type spelled out, which lets its lifetime shrink.
-type View<'a, D> = ArrayBase<ViewRepr<&'a f64>, D, f64>;
-
 /// The subjects of a study.
 #[derive(Clone, Copy)]
 pub struct Data<'a> {
     pub(super) x: &'a dyn Source,
-    pub(super) y: View<'a, Ix1>,
-    pub(super) z: View<'a, Ix2>,
+    pub(super) y: View<'a, f64>,
+    pub(super) z: View<'a, f64, Ix2>,
 }
 
 impl<'a> Data<'a> {

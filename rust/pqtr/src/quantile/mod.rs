@@ -11,7 +11,7 @@ mod vertex;
 
 use ndarray::{Array1, ArrayView1, ArrayView2, Axis};
 
-use crate::checks::{check_matrix, check_tau, check_vector};
+use crate::checks::{check_matrix, check_tau, check_vector, check_weights};
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{Basis, Columns, largest};
@@ -130,19 +130,12 @@ pub fn quantile_regression(
 /// The weights over their largest, and that largest.
 fn relative_weights(weights: Option<ArrayView1<f64>>, count: usize) -> Result<(Vec<f64>, f64)> {
     let Some(weights) = weights else { return Ok((vec![1.0; count], 1.0)) };
-    check_vector("weights", weights, count)?;
-    if let Some((subject, weight)) = weights.iter().enumerate().find(|(_, w)| **w < 0.0) {
-        return Err(invalid(
-            "weights",
-            "no negative value",
-            format!("{weight} for subject {subject}"),
-        ));
-    }
+    check_weights(weights, count)?;
     let unit = weights.fold(f64::MIN_POSITIVE, |most, weight| most.max(*weight));
     Ok((weights.iter().map(|weight| weight / unit).collect(), unit))
 }
 
-fn weighted_columns(design: ArrayView2<f64>, weights: &[f64]) -> Columns {
+pub(crate) fn weighted_columns(design: ArrayView2<f64>, weights: &[f64]) -> Columns {
     // Short blocks keep a row-major design in cache while its columns are picked out.
     const ROWS: usize = 128;
     let mut columns = Columns::zeros(design.nrows(), design.ncols());
@@ -181,7 +174,11 @@ pub(crate) fn order_statistic(values: &mut [f64], rank: usize) -> f64 {
 }
 
 /// About the `share`-quantile of the finite values among `value(0..count)`, from a spaced sample.
-fn rough_quantile(count: usize, share: f64, value: impl Fn(usize) -> f64) -> Option<f64> {
+pub(crate) fn rough_quantile(
+    count: usize,
+    share: f64,
+    value: impl Fn(usize) -> f64,
+) -> Option<f64> {
     // An odd step avoids most periods that rows in a designed order have.
     let step = (count / (64 + count.isqrt() * 4)) | 1;
     let finite = |step| (0..count).step_by(step).map(&value).filter(|v| v.is_finite()).collect();
@@ -191,7 +188,7 @@ fn rough_quantile(count: usize, share: f64, value: impl Fn(usize) -> f64) -> Opt
 }
 
 /// The median size of the values that are not zero, which neither ties nor outliers disturb.
-fn typical_size(count: usize, value: impl Fn(usize) -> f64) -> f64 {
+pub(crate) fn typical_size(count: usize, value: impl Fn(usize) -> f64) -> f64 {
     let size = |i| Some(value(i).abs()).filter(|&size| size > 0.0).unwrap_or(f64::NAN);
     rough_quantile(count, 0.5, size).unwrap_or(1.0)
 }

@@ -1,0 +1,282 @@
+"""The results of Q-estimation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core, _plots
+from ._arguments import Floats, floats, real, vector
+from ._families import Evaluator, Family, QuantileFunction
+from ._formula import Names, Observations, Study, as_frame, caller_names, naming_rows, per_row
+from ._report import Report, fields, table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+_LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9)
+
+
+class Rows(NamedTuple):
+    """Rows to predict for."""
+
+    frame: DataFrame
+    design: Floats
+    observed: Observations | None
+
+
+@dataclass(eq=False, repr=False)
+class Estimate:
+    """What every model fitted by Q-estimation holds. Entries for a dropped parameter are NaN."""
+
+    theta: Floats
+    """All the parameters, in the order of `theta_names`."""
+    theta_names: list[str]
+    theta_cov: Floats
+    """Their sandwich covariance."""
+    loss: float
+    """The integrated check loss. Under censoring or truncation the fit does not minimise it."""
+    score: Floats
+    """The estimating equations at `theta`, over the number of rows."""
+    jacobian: Floats
+    """Their derivatives, a row for each equation."""
+    levels: Floats
+    """The fitted distribution function at each response."""
+    density: Floats
+    entry_levels: Floats
+    dropped: list[str]
+    iterations: int
+    converged: bool
+    _title: str
+    _study: Study
+
+    @property
+    def _reported(self) -> slice:
+        return slice(None)
+
+    @property
+    def coef(self) -> Floats:
+        """The estimates, in the order of `names`."""
+        return self.theta[self._reported]
+
+    @property
+    def names(self) -> list[str]:
+        return self.theta_names[self._reported]
+
+    @property
+    def cov(self) -> Floats:
+        return self.theta_cov[self._reported, self._reported]
+
+    @property
+    def std_errors(self) -> Floats:
+        return _errors(self.cov)
+
+    @property
+    def index(self) -> Any:
+        """The labels of the rows in use, which `levels` and predictions without new data follow."""
+        return self._study.frame.index
+
+    def confint(self, level: float = 0.95) -> Floats:
+        """Wald intervals: a row of (lower, upper) for each of `coef`."""
+        reach = normal_reach(level) * self.std_errors
+        return np.column_stack([self.coef - reach, self.coef + reach])
+
+    def uniformity(self) -> DataFrame:
+        """The Kaplan-Meier distribution of `levels`, which follows `expected` under a correct model."""
+        import pandas as pd
+
+        columns = _core.uniformity(self._study.rows, self.levels, self.entry_levels)
+        return pd.DataFrame(
+            dict(zip(["level", "observed", "std_error", "expected"], columns, strict=True))
+        )
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draws `uniformity`. Its band ignores that the model was estimated."""
+        return _plots.uniformity(self.uniformity(), ax)
+
+    def summary(self, cov: bool = False) -> Report:
+        """The rows used, the estimates with their tests, and on request their covariance."""
+        parts = [fields(self._title, self._figures()), *self._tables()]
+        if cov:
+            rows = ([name, *row] for name, row in zip(self.names, self.cov.tolist(), strict=True))
+            parts.append(table("Covariance", [["", *self.names], *rows]))
+        return Report("\n\n".join(parts))
+
+    def __repr__(self) -> str:
+        estimates = zip(self.names, self.coef.tolist(), self.std_errors.tolist(), strict=True)
+        title = f"{self._title}: {self._study.terms.formula}" + " (not converged)" * (
+            not self.converged
+        )
+        return table(title, [("term", " estimate", " std. error"), *estimates])
+
+    def _figures(self) -> list[tuple[str, object]]:
+        terms, _, _, rows, left_out = self._study
+        reasons = " and ".join(f"{count} for {why}" for why, count in left_out.items() if count)
+        complete = rows.entry is None and (rows.event is None or rows.event.all())
+        return [
+            ("formula", terms.formula),
+            ("rows", f"{len(rows.y)}" + (f" (dropped {reasons})" if reasons else "")),
+            *([] if rows.event is None else [("events", int(rows.event.sum()))]),
+            ("parameters", len(self.theta) - len(self.dropped)),
+            ("iterations", f"{self.iterations}" + ("" if self.converged else " (not converged)")),
+            ("loss", f"{self.loss:.6g}" + ("" if complete else " (descriptive: not minimised)")),
+        ]
+
+    def _tables(self) -> list[str]:
+        return [self._tests("Coefficients", self._reported)]
+
+    def _tests(self, title: str, part: slice) -> str:
+        rows: list[tuple[object, ...]] = [("term", " estimate", " std. error", " z", "p")]
+        estimates = zip(
+            self.theta_names, self.theta.tolist(), _errors(self.theta_cov).tolist(), strict=True
+        )
+        for name, estimate, error in list(estimates)[part]:
+            z = estimate / error if error else math.nan
+            test = (estimate, error, f"{z: .2f}", f"{math.erfc(abs(z) / math.sqrt(2)):.2g}")
+            rows.append((name, *((" dropped", "", "", "") if name in self.dropped else test)))
+        return table(title, rows)
+
+    def _rows(self, newdata: Any, names: Names, observed: bool = False) -> Rows:
+        """The new rows, or else those of the fit."""
+        terms, frame, design, rows, _ = self._study
+        if newdata is None:
+            return Rows(frame, design, rows)
+        frame = as_frame("newdata", newdata)
+        return Rows(
+            frame,
+            terms.design(frame, names),
+            terms.observations(frame, names) if observed else None,
+        )
+
+
+def _errors(cov: Floats) -> Floats:
+    return np.sqrt(np.abs(cov.diagonal()))
+
+
+def normal_reach(level: float) -> float:
+    if not 0 < real("level", level) < 1:
+        raise ValueError(f"level: expected a value strictly between 0 and 1, got {level}")
+    return NormalDist().inv_cdf(0.5 + level / 2)
+
+
+def level_list(p: ArrayLike) -> list[float]:
+    levels: list[float] = floats("p", p).ravel().tolist()
+    return levels
+
+
+def responses(rows: Rows) -> Floats:
+    assert rows.observed is not None
+    return vector("y", rows.observed.y)
+
+
+@dataclass(eq=False, repr=False)
+class QFit(Estimate):
+    """The result of `qest`."""
+
+    Q: Family | QuantileFunction
+    _args: tuple[Any, ...]
+    _offset_column: str | None
+    _shift: float
+    """What was added to whole counts."""
+
+    def predict(
+        self, newdata: Any = None, p: ArrayLike = _LEVELS, *, offset: ArrayLike | None = None
+    ) -> Floats:
+        """The quantiles at the levels `p`: a row for each new row, and a column for each level.
+
+        An offset that the fit took from a column is taken from that column again.
+        """
+        return self._quantiles(self._rows(newdata, caller_names(1)), p, offset)
+
+    def cdf(self, newdata: Any = None, *, offset: ArrayLike | None = None) -> Floats:
+        """The distribution function at each new row's response."""
+        rows = self._rows(newdata, caller_names(1), observed=True)
+        with naming_rows(rows.frame):
+            if not isinstance(self.Q, Family):
+                return _core.invert(
+                    Evaluator(self.Q, rows.frame, self._args), self.theta.tolist(), responses(rows)
+                )
+            y = responses(rows) + (0 if newdata is None else self._shift)
+            return _core.family_distribution(
+                self.Q.name, self.theta, rows.design, self._offset(rows, offset), y
+            )[0]
+
+    def _quantiles(self, rows: Rows, p: ArrayLike, offset: ArrayLike | None) -> Floats:
+        offsets = self._offset(rows, offset)
+        with naming_rows(rows.frame):
+            if isinstance(self.Q, Family):
+                return _core.family_quantiles(
+                    self.Q.name, self.theta, rows.design, offsets, level_list(p)
+                )
+            function = Evaluator(self.Q, rows.frame, self._args)
+            return _core.function_quantiles(
+                function, self.theta.tolist(), len(rows.frame), level_list(p)
+            )
+
+    def _offset(self, rows: Rows, offset: ArrayLike | None) -> Floats | None:
+        own = self._study.rows.offset
+        if own is None and offset is not None:
+            raise ValueError("offset: expected none, since the fit had none")
+        if own is None or (offset is None and rows.observed is self._study.rows):
+            return own
+        if offset is None and self._offset_column is None:
+            raise ValueError("offset: expected a value for each new row, as the fit had")
+        return per_row("offset", self._offset_column if offset is None else offset, rows.frame)
+
+
+@dataclass(eq=False, repr=False)
+class QLinearFit(QFit):
+    """The result of `qlm`. `coef` is beta alone, and `theta` is (log sigma, beta)."""
+
+    @property
+    def _reported(self) -> slice:
+        return slice(1, None)
+
+    @property
+    def sigma(self) -> float:
+        """The standard deviation of the errors."""
+        return math.exp(self.theta[0])
+
+    @property
+    def fitted(self) -> Floats:
+        return _core.linear_predictor(self._study.design, self.coef, self.cov)[0]
+
+    @property
+    def residuals(self) -> Floats:
+        return self._study.rows.y - self.fitted
+
+    @property
+    def rank(self) -> int:
+        return len(self.coef) - len(self.dropped)
+
+    @property
+    def df_residual(self) -> int:
+        return len(self.levels) - self.rank
+
+    def predict(
+        self, newdata: Any = None, p: ArrayLike | None = None, *, offset: ArrayLike | None = None
+    ) -> Floats:
+        """The mean of each new row, or with `p` its quantiles."""
+        rows = self._rows(newdata, caller_names(1))
+        if p is None and offset is None:
+            return _core.linear_predictor(rows.design, self.coef, self.cov)[0]
+        return self._quantiles(rows, 0.5 if p is None else p, offset)
+
+    def predict_std_errors(self, newdata: Any = None) -> Floats:
+        """The standard error of each predicted mean."""
+        return _core.linear_predictor(
+            self._rows(newdata, caller_names(1)).design, self.coef, self.cov
+        )[1]
+
+    def _figures(self) -> list[tuple[str, object]]:
+        error = _errors(self.theta_cov)[0]
+        return [
+            *super()._figures(),
+            ("sigma", f"{self.sigma:.6g} (std. error of its log {error:.3g})"),
+        ]

@@ -1,0 +1,75 @@
+//! Python functions that the crate calls.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use ndarray::{Array2, ArrayView2, Dimension, Ix1, Ix2};
+use numpy::ToPyArray;
+use pqtr::Error;
+use pqtr::qest::QuantileFunction;
+use pyo3::prelude::*;
+
+use crate::arrays::Held;
+use crate::runner::to_python;
+
+/// The exception that a callback raised, kept so that its caller sees it whole.
+#[derive(Default)]
+pub(crate) struct Failure(OnceLock<PyErr>);
+
+impl Failure {
+    pub(crate) fn explain<T>(&self, result: PyResult<T>) -> PyResult<T> {
+        result.map_err(|error| {
+            self.0.get().map_or(error, |raised| Python::attach(|py| raised.clone_ref(py)))
+        })
+    }
+}
+
+pub(crate) struct Callback<'a> {
+    pub function: &'a Py<PyAny>,
+    pub failure: &'a Failure,
+}
+
+impl Callback<'_> {
+    /// Runs a job on this thread, where the user's function can be debugged and sees Ctrl-C. The GIL
+    /// is held only while that function runs.
+    pub(crate) fn run<T: Send>(
+        py: Python<'_>,
+        function: &Py<PyAny>,
+        job: impl FnOnce(&Callback) -> pqtr::Result<T> + Send,
+    ) -> PyResult<T> {
+        let failure = &Failure::default();
+        failure.explain(py.detach(|| job(&Callback { function, failure })).map_err(to_python))
+    }
+
+    fn call<D: Dimension>(
+        &self,
+        call: impl for<'py> FnOnce(&Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>,
+    ) -> pqtr::Result<ndarray::Array<f64, D>> {
+        let values = Python::attach(|py| {
+            Ok(call(self.function.bind(py))?.extract::<Held<f64, D>>()?.view().to_owned())
+        });
+        values.map_err(|error: PyErr| {
+            Error::Callback(self.failure.0.get_or_init(|| error).to_string())
+        })
+    }
+
+    pub(crate) fn weights(&self, levels: &[f64]) -> pqtr::Result<Vec<f64>> {
+        Ok(self
+            .call::<Ix1>(|function| function.call1((levels.to_pyarray(function.py()),)))?
+            .to_vec())
+    }
+}
+
+impl QuantileFunction for Callback<'_> {
+    fn quantiles(
+        &self,
+        theta: &[f64],
+        rows: Range<usize>,
+        tau: ArrayView2<f64>,
+    ) -> pqtr::Result<Array2<f64>> {
+        self.call::<Ix2>(|function| {
+            let py = function.py();
+            function.call1((theta.to_pyarray(py), rows.start, rows.end, tau.to_pyarray(py)))
+        })
+    }
+}

@@ -1,0 +1,190 @@
+//! Q-estimation: the fits.
+
+use ndarray::{Ix1, Ix2};
+use numpy::IntoPyArray;
+use pqtr::Control;
+use pqtr::qest::{self, Estimate, Family, Knots, Response, Settings, Weight};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::arrays::Held;
+use crate::callbacks::{Callback, Failure};
+use crate::runner::{run, to_python};
+
+/// The Python layer's `Observations`.
+#[derive(FromPyObject)]
+pub(crate) struct Observations {
+    y: Held<f64, Ix1>,
+    event: Option<Held<bool, Ix1>>,
+    entry: Option<Held<f64, Ix1>>,
+    weights: Option<Held<f64, Ix1>>,
+    offset: Option<Held<f64, Ix1>>,
+}
+
+impl Observations {
+    pub(crate) fn response(&self) -> Response<'_> {
+        let [entry, weights, offset] =
+            [&self.entry, &self.weights, &self.offset].map(|v| v.as_ref().map(Held::view));
+        Response {
+            y: self.y.view(),
+            event: self.event.as_ref().map(Held::view),
+            entry,
+            weights,
+            offset,
+        }
+    }
+}
+
+/// A weight on the quantile levels.
+#[pyclass(frozen, name = "Weight")]
+pub(crate) struct LevelWeight(Weight);
+
+#[pymethods]
+impl LevelWeight {
+    #[staticmethod]
+    fn truncated(delta_left: f64, delta_right: f64, sigma: Option<f64>) -> PyResult<Self> {
+        Weight::truncated(delta_left, delta_right, sigma).map(Self).map_err(to_python)
+    }
+
+    #[staticmethod]
+    fn sampled(function: Py<PyAny>) -> PyResult<Self> {
+        let failure = Failure::default();
+        let callback = Callback { function: &function, failure: &failure };
+        failure
+            .explain(Weight::from_function(|levels| callback.weights(levels)).map_err(to_python))
+            .map(Self)
+    }
+
+    fn at(&self, levels: Vec<f64>) -> Vec<f64> {
+        levels.into_iter().map(|tau| self.0.at(tau)).collect()
+    }
+}
+
+/// The Python layer's `Controls`.
+#[derive(FromPyObject)]
+pub(crate) struct Controls {
+    weight: Py<LevelWeight>,
+    start: Option<Vec<f64>>,
+    restart: bool,
+    tol: f64,
+    maxit: Option<usize>,
+    ntau: usize,
+    deriv_step: f64,
+    observer: Option<Py<PyAny>>,
+    n_jobs: Option<isize>,
+}
+
+impl Controls {
+    fn with_settings<T>(&self, control: Control, job: impl FnOnce(&Settings) -> T) -> T {
+        // Progress that cannot be shown is no reason to lose the fit.
+        let observer = |iteration: usize, distance: f64| {
+            self.observer
+                .as_ref()
+                .map(|observer| Python::try_attach(|py| observer.call1(py, (iteration, distance))));
+        };
+        job(&Settings {
+            weight: self.weight.get().0.clone(),
+            start: self.start.clone(),
+            restart: self.restart,
+            tol: self.tol,
+            maxit: self.maxit,
+            ntau: self.ntau,
+            deriv_step: self.deriv_step,
+            observer: Some(&observer),
+            control,
+        })
+    }
+}
+
+pub(crate) fn family(name: &str) -> PyResult<Family> {
+    Ok(match name {
+        "normal" => Family::Normal,
+        "log-normal" => Family::LogNormal,
+        "gamma" => Family::Gamma,
+        "Weibull" => Family::Weibull,
+        "Poisson" => Family::Poisson,
+        "uniform" => Family::Uniform,
+        "uniform from 0" => Family::UniformFromZero,
+        _ => return Err(PyValueError::new_err(format!("Q: unknown family {name}"))),
+    })
+}
+
+fn describe(py: Python<'_>, estimate: Estimate) -> PyResult<Bound<'_, PyDict>> {
+    let fields = PyDict::new(py);
+    let Estimate { coef, score, cdf, density, entry_cdf, cov, jacobian, .. } = estimate;
+    for (name, values) in [
+        ("coef", coef),
+        ("score", score),
+        ("levels", cdf),
+        ("density", density),
+        ("entry_levels", entry_cdf),
+    ] {
+        fields.set_item(name, values.into_pyarray(py))?;
+    }
+    fields.set_item("cov", cov.into_pyarray(py))?;
+    fields.set_item("jacobian", jacobian.into_pyarray(py))?;
+    fields.set_item("loss", estimate.loss)?;
+    fields.set_item("dropped", estimate.dropped)?;
+    fields.set_item("iterations", estimate.iterations)?;
+    fields.set_item("distance", estimate.distance)?;
+    fields.set_item("converged", estimate.converged)?;
+    fields.set_item("identified", estimate.identified)?;
+    fields.set_item("smooth", estimate.smooth)?;
+    Ok(fields)
+}
+
+#[pyfunction]
+pub(crate) fn fit_family<'py>(
+    py: Python<'py>,
+    name: &str,
+    design: Held<f64, Ix2>,
+    rows: Observations,
+    controls: Controls,
+) -> PyResult<Bound<'py, PyDict>> {
+    let family = family(name)?;
+    let estimate = run(py, controls.n_jobs, design.view().len() < 2000, move |control| {
+        controls.with_settings(control, |settings| {
+            qest::fit(family, design.view(), &rows.response(), settings)
+        })
+    })?;
+    describe(py, estimate)
+}
+
+#[pyfunction]
+pub(crate) fn fit_function(
+    py: Python<'_>,
+    function: Py<PyAny>,
+    design: Held<f64, Ix2>,
+    rows: Observations,
+    controls: Controls,
+) -> PyResult<Bound<'_, PyDict>> {
+    let estimate = Callback::run(py, &function, |function| {
+        let control = Control { serial: true, stop: None };
+        controls.with_settings(control, |settings| {
+            qest::fit_function(function, design.view(), &rows.response(), settings)
+        })
+    })?;
+    describe(py, estimate)
+}
+
+#[pyfunction]
+pub(crate) fn fit_cox(
+    py: Python<'_>,
+    inner: Option<usize>,
+    knots: Option<Vec<f64>>,
+    design: Held<f64, Ix2>,
+    rows: Observations,
+    controls: Controls,
+) -> PyResult<Bound<'_, PyDict>> {
+    let knots = knots.map(Knots::At).or(inner.map(Knots::Inner)).unwrap_or_default();
+    let fit = run(py, controls.n_jobs, design.view().len() < 500, move |control| {
+        controls.with_settings(control, |settings| {
+            qest::fit_cox(design.view(), &rows.response(), &knots, settings)
+        })
+    })?;
+    let fields = describe(py, fit.estimate)?;
+    fields.set_item("knots", fit.hazards.knots.into_pyarray(py))?;
+    fields.set_item("means", fit.means.into_pyarray(py))?;
+    Ok(fields)
+}

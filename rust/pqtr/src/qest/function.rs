@@ -1,0 +1,226 @@
+//! The fit of a quantile function that the caller supplies, and its predictions.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1, s};
+
+use super::estimate::{Coordinates, Estimate, Settings};
+use super::function_start::{check_rows_are_separate, improve, natural_scales};
+use super::grid::{Grid, GridEquations};
+use super::response::{Response, Rows, check_levels, refuse_offset};
+use crate::checks::check_vector;
+use crate::error::{Error, Result, invalid};
+use crate::linalg::{largest, scatter};
+use crate::optimise::Root;
+
+/// The most rows that a function is asked for at once, which bounds the memory.
+const CHUNK: usize = 8192;
+
+/// A model `Q(τ | row, θ)` that increases in `τ` and is twice differentiable in `θ`.
+///
+/// Any closure `|theta: &[f64], tau: f64, row: usize| -> f64` is one. Implement the trait to share
+/// work between rows or levels.
+pub trait QuantileFunction {
+    /// The quantiles of `rows`, with as many columns as `tau`. `tau` has one row for them all, or a
+    /// row for each.
+    fn quantiles(
+        &self,
+        theta: &[f64],
+        rows: Range<usize>,
+        tau: ArrayView2<f64>,
+    ) -> Result<Array2<f64>>;
+}
+
+impl<F: Fn(&[f64], f64, usize) -> f64> QuantileFunction for F {
+    fn quantiles(
+        &self,
+        theta: &[f64],
+        rows: Range<usize>,
+        tau: ArrayView2<f64>,
+    ) -> Result<Array2<f64>> {
+        let quantile =
+            |(i, k): (usize, usize)| self(theta, tau[[i.min(tau.nrows() - 1), k]], rows.start + i);
+        Ok(Array2::from_shape_fn((rows.len(), tau.ncols()), quantile))
+    }
+}
+
+pub(super) fn chunks(count: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).step_by(CHUNK).map(move |start| start..count.min(start + CHUNK))
+}
+
+/// Calls the function, and checks that it gave finite values in the right shape.
+pub(super) fn evaluate(
+    function: &dyn QuantileFunction,
+    theta: &[f64],
+    rows: Range<usize>,
+    tau: ArrayView2<f64>,
+) -> Result<Array2<f64>> {
+    let (values, shape) =
+        (function.quantiles(theta, rows.clone(), tau)?, (rows.len(), tau.ncols()));
+    if values.dim() != shape {
+        return Err(invalid(
+            "Q",
+            format!("a result of shape {shape:?}"),
+            format!("{:?}", values.dim()),
+        ));
+    }
+    let values =
+        if values.is_standard_layout() { values } else { values.as_standard_layout().into_owned() };
+    if !largest(values.as_slice().expect("the standard layout is contiguous")).is_finite()
+        && let Some(((i, _), value)) = values.indexed_iter().find(|(_, value)| !value.is_finite())
+    {
+        return Err(Error::Unusable(format!("Q is {value} for subject {}", rows.start + i)));
+    }
+    Ok(values)
+}
+
+/// The quantile of each row at its own level.
+pub(super) fn evaluate_each(
+    function: &dyn QuantileFunction,
+    theta: &[f64],
+    levels: &Array1<f64>,
+) -> Result<Array1<f64>> {
+    let mut values = Vec::with_capacity(levels.len());
+    for rows in chunks(levels.len()) {
+        let tau = levels.slice(s![rows.clone()]).insert_axis(Axis(1));
+        values.extend(evaluate(function, theta, rows, tau)?);
+    }
+    Ok(values.into())
+}
+
+/// The quantiles of `count` rows at `levels`.
+pub fn quantiles(
+    function: &dyn QuantileFunction,
+    theta: &[f64],
+    count: usize,
+    levels: &[f64],
+) -> Result<Array2<f64>> {
+    check_levels(levels)?;
+    let mut values = Array2::zeros((count, levels.len()));
+    for rows in chunks(count) {
+        let found = evaluate(function, theta, rows.clone(), aview1(levels).insert_axis(Axis(0)))?;
+        values.slice_mut(s![rows, ..]).assign(&found);
+    }
+    Ok(values)
+}
+
+/// The distribution function of each row at `y`, by bisection on the level, to 1e-12.
+pub fn invert(
+    function: &dyn QuantileFunction,
+    theta: &[f64],
+    y: ArrayView1<f64>,
+) -> Result<Array1<f64>> {
+    check_vector("y", y, y.len())?;
+    let mut levels = Array1::from_elem(y.len(), 0.5);
+    for halving in 2..42 {
+        let (values, step) = (evaluate_each(function, theta, &levels)?, 0.5_f64.powi(halving));
+        ndarray::Zip::from(&mut levels)
+            .and(&values)
+            .and(y)
+            .for_each(|level, q, y| *level += if q <= y { step } else { -step });
+    }
+    Ok(levels)
+}
+
+/// Fits a quantile function from [`Settings::start`], whose length is the number of parameters.
+///
+/// A NaN in the start asks for one from the data, and only that uses `covariates`: a row for each
+/// response, and perhaps no column.
+///
+/// ```
+/// use pqtr::ndarray::{Array1, Array2};
+/// use pqtr::qest::{Response, Settings, fit_function};
+///
+/// // A logistic distribution, with its location and its log scale as parameters.
+/// let logistic = |theta: &[f64], tau: f64, _row: usize| theta[0] + theta[1].exp() * (tau / (1.0 - tau)).ln();
+/// let y = Array1::from_shape_fn(200, |i| logistic(&[30.0, 1.0], (i as f64 + 0.5) / 200.0, i));
+///
+/// let settings = Settings { start: Some(vec![f64::NAN; 2]), ..Settings::default() };
+/// let fit = fit_function(&logistic, Array2::zeros((200, 0)).view(), &Response::new(y.view()), &settings)?;
+/// assert!((fit.coef[0] - 30.0).abs() < 0.01 && (fit.coef[1] - 1.0).abs() < 0.01);
+/// # Ok::<(), pqtr::Error>(())
+/// ```
+pub fn fit_function(
+    function: &dyn QuantileFunction,
+    covariates: ArrayView2<f64>,
+    response: &Response,
+    settings: &Settings,
+) -> Result<Estimate> {
+    settings.check()?;
+    refuse_offset(response)?;
+    let given = settings.start.as_deref().unwrap_or_default();
+    if given.is_empty() || given.iter().any(|value| value.is_infinite()) {
+        return Err(invalid(
+            "start",
+            "a finite value, or a NaN, for each parameter of Q",
+            format!("{given:?}"),
+        ));
+    }
+    let rows = &Rows::new(response)?;
+    rows.check_room(given.len())?;
+    let grid = &Grid::new(settings.ntau, &settings.weight);
+    let mut start = super::estimate::in_use(aview1(given));
+    let first = chunks(rows.len()).next().unwrap_or_default();
+    grid.observe(&evaluate(function, &start.to_vec(), first.clone(), grid.levels())?, rows, first)?;
+    check_rows_are_separate(function, &start.to_vec(), rows.len())?;
+    if settings.restart || given.iter().any(|value| value.is_nan()) {
+        start = improve(function, start, covariates, rows, &settings.control)?;
+    }
+
+    let scales = natural_scales(function, &start, rows.len())?;
+    let steps: Vec<f64> = scales.iter().map(|scale| scale * settings.deriv_step).collect();
+    let equations =
+        GridEquations { function, grid, rows, steps: &steps, control: &settings.control };
+    let mut root =
+        settings.solve(&|theta, exact| equations.evaluate(theta, exact), &scales, [Ok(start)])?;
+    let smooth = !root.converged || confirm_jacobian(&equations, &mut root)?;
+
+    let theta = root.theta.to_vec();
+    let mut observed = Vec::new();
+    for range in chunks(rows.len()) {
+        observed.extend(grid.observe(
+            &evaluate(function, &theta, range.clone(), grid.levels())?,
+            rows,
+            range,
+        )?);
+    }
+    Ok(Estimate {
+        cdf: observed.iter().map(|row| row.y.level).collect(),
+        density: observed.iter().map(|row| row.y.density).collect(),
+        entry_cdf: observed.iter().map(|row| row.entry.map_or(0.0, |entry| entry.level)).collect(),
+        smooth,
+        ..Coordinates::new(Array2::eye(theta.len()), Vec::new())?.estimate(root, rows.used())
+    })
+}
+
+/// Compares the Jacobian with a difference of the equations, over a tenth of a standard error. If
+/// they disagree, Q is not smooth: differences replace the Jacobian, and the answer is false.
+fn confirm_jacobian(equations: &GridEquations, root: &mut Root) -> Result<bool> {
+    let size = root.theta.len();
+    let Some((factor, inverse)) =
+        root.at.sandwich().and_then(|cov| crate::linalg::cholesky_and_inverse(cov.view()))
+    else {
+        return Ok(true);
+    };
+    let change = |step: Array1<f64>| -> Result<Array1<f64>> {
+        let score =
+            |theta: Array1<f64>| equations.evaluate(&theta.to_vec(), false).map(|at| at.score);
+        Ok((score(&root.theta + 0.05 * &step)? - score(&root.theta - 0.05 * &step)?) / 0.1)
+    };
+    let step =
+        factor.dot(&Array1::from_shape_fn(size, |j| (0.5 + scatter(j)) / (size as f64).sqrt()));
+    let error = match change(step.clone()) {
+        // The root lies at the edge of what Q can take.
+        Err(Error::Unusable(_)) => return Ok(true),
+        found => root.at.standardiser().dot(&(found? - root.at.jacobian.dot(&step))),
+    };
+    if error.dot(&error).sqrt() < 0.1 {
+        return Ok(true);
+    }
+    let mut changes = Array2::zeros((size, size));
+    for (mut column, step) in changes.columns_mut().into_iter().zip(factor.columns()) {
+        column.assign(&change(step.to_owned())?);
+    }
+    root.at.jacobian = changes.dot(&inverse);
+    Ok(false)
+}

@@ -1,0 +1,180 @@
+//! Predictions from a proportional hazards model.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
+
+use super::estimate::{in_use, standard_error};
+use super::piecewise::Pieces;
+use super::response::{Response, Rows, check_design, check_levels};
+use super::special::normal_quantile;
+use crate::checks::{check_count, check_vector};
+use crate::error::{Result, invalid};
+
+/// The model `H(t | x) = exp(x'β) H₀(t)`. `H₀` is 0 up to the first knot, and linear between knots
+/// and beyond the last.
+#[derive(Clone, Debug)]
+pub struct Hazards {
+    /// All the knots, in order.
+    pub knots: Vec<f64>,
+    /// `β`, then each piece's log hazard at `x = 0`. A NaN counts as 0.
+    pub coef: Array1<f64>,
+    /// The covariance of `coef`.
+    pub cov: Array2<f64>,
+}
+
+/// The scale on which a pointwise band around a survival curve is symmetric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Band {
+    /// The cumulative hazard.
+    Log,
+    /// Its logarithm.
+    LogLog,
+    /// The survival itself.
+    Plain,
+}
+
+/// Survival curves: a row for each row of the design, and a column for each time.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Curves {
+    /// `exp(−H)`.
+    pub survival: Array2<f64>,
+    /// `H`.
+    pub cumulative: Array2<f64>,
+    /// The standard error of `H`.
+    pub standard_error: Array2<f64>,
+    /// The lower and the upper limit of the survival.
+    pub band: [Array2<f64>; 2],
+}
+
+impl Hazards {
+    /// The hazard of each piece, for each row.
+    fn rates(&self, design: ArrayView2<f64>) -> Result<Array2<f64>> {
+        let (len, pieces) = (self.coef.len(), self.knots.len().saturating_sub(1));
+        if pieces == 0 || len < pieces || self.cov.dim() != (len, len) {
+            return Err(invalid(
+                "model",
+                "parts of matching shapes",
+                format!("{len} parameters for {pieces} pieces"),
+            ));
+        }
+        check_design(design, len - pieces)?;
+        let log_ratios = design.dot(&in_use(self.coef.slice(s![..len - pieces])));
+        // Each of the two terms alone may overflow, for a covariate such as a year.
+        let rate = |(i, j): (usize, usize)| {
+            (log_ratios[i] + self.coef[len - pieces + j]).clamp(-700.0, 700.0).exp()
+        };
+        Ok(Array2::from_shape_fn((design.nrows(), pieces), rate))
+    }
+
+    /// The hazard that a row meets from one time to another, and its standard error.
+    fn between(
+        &self,
+        x: ArrayView1<f64>,
+        rates: ArrayView1<f64>,
+        [from, to]: [f64; 2],
+    ) -> [f64; 2] {
+        let pieces = Pieces(&self.knots);
+        let parts = rates
+            .iter()
+            .enumerate()
+            .map(|(j, rate)| rate * (pieces.exposure(j, to) - pieces.exposure(j, from)));
+        let total: f64 = parts.clone().sum();
+        let gradient: Vec<f64> = x.iter().map(|x| total * x).chain(parts).collect();
+        [total, standard_error(&gradient, self.coef.view(), self.cov.view())]
+    }
+
+    /// The distribution function and the density at `times`, for each row.
+    pub fn distribution(
+        &self,
+        design: ArrayView2<f64>,
+        times: ArrayView1<f64>,
+    ) -> Result<[Array1<f64>; 2]> {
+        let (rates, pieces) = (self.rates(design)?, Pieces(&self.knots));
+        check_count("y", times.len(), design.nrows())?;
+        let at = |(rates, &time): (ArrayView1<f64>, &f64)| {
+            let hazard: f64 =
+                rates.iter().enumerate().map(|(j, rate)| rate * pieces.exposure(j, time)).sum();
+            let rate = if time < self.knots[0] { 0.0 } else { rates[pieces.holding(time)] };
+            (-(-hazard).exp_m1(), rate * (-hazard).exp())
+        };
+        let (cdf, density): (Vec<f64>, Vec<f64>) =
+            rates.rows().into_iter().zip(times).map(at).unzip();
+        Ok([cdf.into(), density.into()])
+    }
+
+    /// The quantiles at `levels`, a row for each row of the design.
+    pub fn quantiles(&self, design: ArrayView2<f64>, levels: &[f64]) -> Result<Array2<f64>> {
+        check_levels(levels)?;
+        let rates = self.rates(design)?;
+        Ok(Array2::from_shape_fn((design.nrows(), levels.len()), |(i, level)| {
+            let (mut left, mut piece) = (-(-levels[level]).ln_1p(), 0);
+            let gain =
+                |piece: usize| rates[[i, piece]] * (self.knots[piece + 1] - self.knots[piece]);
+            while piece + 1 < rates.ncols() && left > gain(piece) {
+                (left, piece) = (left - gain(piece), piece + 1);
+            }
+            self.knots[piece] + left / rates[[i, piece]]
+        }))
+    }
+
+    /// The hazard that each row meets while it is observed, and its standard error.
+    pub fn expected(
+        &self,
+        design: ArrayView2<f64>,
+        response: &Response,
+    ) -> Result<[Array1<f64>; 2]> {
+        let (rates, rows) = (self.rates(design)?, Rows::new(response)?);
+        check_count("y", rows.len(), design.nrows())?;
+        let each = (0..rows.len())
+            .map(|i| self.between(design.row(i), rates.row(i), [rows.entry[i], rows.y[i]]));
+        let (expected, errors): (Vec<f64>, Vec<f64>) = each.map(<(f64, f64)>::from).unzip();
+        Ok([expected.into(), errors.into()])
+    }
+
+    /// The martingale residuals and the deviance residuals.
+    pub fn residuals(
+        &self,
+        design: ArrayView2<f64>,
+        response: &Response,
+    ) -> Result<[Array1<f64>; 2]> {
+        let [expected, _] = self.expected(design, response)?;
+        let event = |i: usize| response.event.is_none_or(|event| event[i]);
+        let martingale =
+            Array1::from_shape_fn(expected.len(), |i| f64::from(event(i)) - expected[i]);
+        let deviance = Array1::from_shape_fn(expected.len(), |i| {
+            let log_term = if event(i) { expected[i].ln() } else { 0.0 };
+            (-2.0 * (martingale[i] + log_term)).max(0.0).sqrt().copysign(martingale[i])
+        });
+        Ok([martingale, deviance])
+    }
+
+    /// Survival curves at `times`, with pointwise bands of the given `level`, such as 0.95.
+    pub fn curves(
+        &self,
+        design: ArrayView2<f64>,
+        times: ArrayView1<f64>,
+        band: Band,
+        level: f64,
+    ) -> Result<Curves> {
+        check_vector("times", times, times.len())?;
+        if !(level > 0.0 && level < 1.0) {
+            return Err(invalid("level", "a value strictly between 0 and 1", level));
+        }
+        let (rates, reach) = (self.rates(design)?, normal_quantile(0.5 + 0.5 * level));
+        let hazards = Array2::from_shape_fn((design.nrows(), times.len()), |(i, j)| {
+            self.between(design.row(i), rates.row(i), [f64::NEG_INFINITY, times[j]])
+        });
+        let limit = |[hazard, error]: [f64; 2], side: f64| match band {
+            _ if hazard == 0.0 => 1.0,
+            Band::Log => (side * reach * error - hazard).exp(),
+            Band::LogLog => (-hazard * (-side * reach * error / hazard).exp()).exp(),
+            Band::Plain => (-hazard).exp() * (1.0 + side * reach * error),
+        };
+        Ok(Curves {
+            survival: hazards.mapv(|[hazard, _]| (-hazard).exp()),
+            cumulative: hazards.mapv(|[hazard, _]| hazard),
+            standard_error: hazards.mapv(|[_, error]| error),
+            band: [-1.0, 1.0].map(|side| hazards.mapv(|both| limit(both, side).clamp(0.0, 1.0))),
+        })
+    }
+}
