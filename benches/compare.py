@@ -8,9 +8,10 @@ Each figure is the best of several runs, with the two sides taking turns.
 import sys
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))  # the baseline shares the oracle's steps
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the oracle and the simulations
 
 import fits
+import qest_speed
 import scaling
 import solvers
 
@@ -23,6 +24,9 @@ SECTIONS = {
     "threads": scaling.threads,
     "extras": scaling.quantiles_and_predict,
     "growth": scaling.growth,
+    "qest": qest_speed.beside_likelihood,
+    "qest_growth": qest_speed.growth,
+    "qest_coverage": qest_speed.coverage,
 }
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def real_data(name):
 def assert_close(found, expected, tolerance, floor=0.0):
     """The largest error is within `tolerance` of the largest expected value, or below `floor`."""
     assert np.shape(found) == np.shape(expected)
-    allowed = max(floor, tolerance * np.max(np.abs(expected), initial=0))
+    allowed = max(floor, tolerance * np.abs(np.asarray(expected)).max(initial=0))
     np.testing.assert_allclose(found, expected, rtol=0, atol=allowed, equal_nan=False)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arguments import floats, integer, is_several, real, thread_count, vector
+from ._arguments import Floats, floats, integer, is_several, real, thread_count, vector
 from ._coxfit import CoxFit
 from ._families import (
     Evaluator,
@@ -101,7 +101,7 @@ def qest(
     study = read(formula, data, caller_names(1), weights=weights, offset=offset)
     column = offset if isinstance(offset, str) else None
     if isinstance(Q, Family):
-        shift = 0.5 if Q == Qpois() and _is_counts(study) else 0.0
+        shift = _poisson_shift(study.rows.y) if Q == Qpois() else 0.0
         study = study._replace(rows=study.rows._replace(y=study.rows.y + shift))
         found = _fit_family(Q, study, _controls(start, wtau, ntau, **options))
         return QFit(**found, Q=Q, _args=(), _offset_column=column, _shift=shift)
@@ -205,16 +205,21 @@ def _show_progress(iteration: int, distance: float) -> None:
     print(f"iteration {iteration}: {distance:.3g} standard errors from the root")
 
 
-def _is_counts(study: Study) -> bool:
-    y = study.rows.y
-    if not (np.all(y == np.floor(y)) and y.min() >= 0):
-        return False
+def _poisson_shift(y: Floats) -> float:
+    """What takes the response to the model's scale: a count plus a uniform variable."""
+    counts = np.floor(y)
+    if counts.min() >= 0 and counts.mean() < 1:
+        message = (
+            "the mean count is below 1, where the continuous Poisson model overstates the rate"
+        )
+        warnings.warn(message, FitWarning, stacklevel=3)
+    if counts.min() < 0 or np.any(y != counts):
+        return 0.0
     message = (
-        "the response holds whole counts, but Qpois models a count plus a uniform variable; "
-        "0.5 was added to each. Add uniform noise on (0, 1) yourself to avoid a small bias."
+        "the response holds whole counts, so the uniform variable's mean, 0.5, was added to each"
     )
     warnings.warn(message, FitWarning, stacklevel=3)
-    return True
+    return 0.5
 
 
 def _fit_family(family: Family, study: Study, controls: Controls) -> dict[str, Any]:

@@ -10,6 +10,9 @@ use crate::callbacks::Callback;
 use crate::qest::{Observations, family};
 use crate::runner::to_python;
 
+/// These calls may not touch rayon's global pool, which does not survive a `fork`.
+const SERIAL: pqtr::Control = pqtr::Control { serial: true, stop: None };
+
 type Vector = Held<f64, Ix1>;
 type Matrix = Held<f64, Ix2>;
 type Arrays<'py, D, const N: usize> = PyResult<[Bound<'py, PyArray<f64, D>>; N]>;
@@ -54,7 +57,13 @@ pub(crate) fn family_distribution<'py>(
 ) -> Arrays<'py, Ix1, 2> {
     let family = family(name)?;
     arrays(py, || {
-        family.distribution(coef.view(), design.view(), offset.as_ref().map(Held::view), y.view())
+        family.distribution(
+            coef.view(),
+            design.view(),
+            offset.as_ref().map(Held::view),
+            y.view(),
+            &SERIAL,
+        )
     })
 }
 

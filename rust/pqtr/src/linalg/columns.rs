@@ -19,7 +19,7 @@ impl Columns {
         // An odd number of lines spreads a row over all sets of the cache.
         let stride = (rows.div_ceil(LINE) | 1) * LINE;
         let mut values = Aligned::default();
-        values.reserve(stride * count);
+        values.reserve(stride * count.max(1));
         Self { values, rows, count, stride }
     }
 

@@ -19,6 +19,9 @@ pub(crate) fn add_dot_products(
     ahead: &mut Ahead,
 ) {
     assert!(len.is_multiple_of(LINE));
+    if rows.count == 0 {
+        return;
+    }
     let panel_len = even_part(len / LINE, PANEL_LINES) * LINE;
     let runs_per_sweep = even_part(runs.count, PANEL_LINES * LINE / panel_len);
     for run in (0..runs.count).step_by(runs_per_sweep) {

@@ -47,17 +47,20 @@ pub(super) fn if_usable<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 /// Roughly minimises the sum of squared `residuals`, whose derivatives `jacobian` gives from the
-/// parameters and the residuals there.
+/// parameters and the residuals there, along with the longest step that each parameter may take.
 pub(crate) fn least_squares(
     residuals: impl Fn(&Array1<f64>) -> Result<Array1<f64>>,
-    mut jacobian: impl FnMut(&Array1<f64>, &Array1<f64>) -> Result<Array2<f64>>,
+    mut jacobian: impl FnMut(&Array1<f64>, &Array1<f64>) -> Result<(Array2<f64>, Vec<f64>)>,
     mut theta: Array1<f64>,
 ) -> Result<Array1<f64>> {
     let (mut current, mut damping) = (residuals(&theta)?, Damping::new());
     for _ in 0..300 {
-        let Some(slopes) = if_usable(jacobian(&theta, &current))? else { break };
+        let Some((slopes, limits)) = if_usable(jacobian(&theta, &current))? else { break };
         let sum = current.dot(&current);
-        let found = damping.search(slopes.view(), current.view(), |step| {
+        let found = damping.search(slopes.view(), current.view(), |mut step| {
+            step.iter_mut()
+                .zip(&limits)
+                .for_each(|(step, limit)| *step = step.clamp(-limit, *limit));
             let trial = &theta - step;
             Ok(if_usable(residuals(&trial))?.filter(|r| r.dot(r) < sum).map(|r| (trial, r)))
         })?;

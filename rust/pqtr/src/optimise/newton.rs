@@ -10,6 +10,9 @@ use crate::linalg::{cholesky_and_inverse, inverse};
 const NOISE: f64 = 1e-4;
 /// Further from the root than this many standard errors, a cheap Jacobian serves as well.
 const NEAR: f64 = 10.0;
+/// Steps can shrink the scores and their spread together for ever. This many that come no nearer
+/// in standard errors end the search.
+const PATIENCE: usize = 25;
 
 /// Equations summed over rows, at one value of the parameters.
 #[derive(Clone)]
@@ -97,12 +100,16 @@ impl Newton<'_> {
         let mut theta = start.clone();
         let mut at = self.evaluate(&theta, false)?;
         let (mut iterations, mut damping) = (0, Damping::new());
+        let (mut nearest, mut nearest_at) = (f64::INFINITY, 0);
         loop {
             let standardiser = at.standardiser();
             let standardised = standardiser.dot(&at.score);
             let distance = length(&standardised);
             let (mut converged, mut next) = (distance < self.tol, None);
-            if !converged && iterations < self.maxit {
+            if distance < nearest {
+                (nearest, nearest_at) = (distance, iterations);
+            }
+            if !converged && iterations < self.maxit.min(nearest_at + PATIENCE) {
                 let cap = |step: Array1<f64>| self.capped(step, &(&theta - start));
                 let attempt = |step: Array1<f64>| {
                     let trial = &theta - step;

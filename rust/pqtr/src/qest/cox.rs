@@ -1,5 +1,7 @@
 //! The fit of proportional hazards with a piecewise linear cumulative baseline.
 
+use std::iter::once_with;
+
 use ndarray::{Array1, ArrayView2, aview1, s};
 
 use super::assembly::{Assembly, joined};
@@ -88,17 +90,17 @@ pub fn fit_cox(
         assembly.evaluate(theta, |i, at, out| Ok(model.row(i, at[0].exp(), &hazards, out)))
     };
     let root = control.enter(|| {
-        let starts = match given {
-            Some(beta) => {
-                let beta = coordinates.backward.slice(s![..rank, ..rank]).dot(&beta);
-                vec![joined([
-                    &beta,
-                    &pieces.log_rates(rows, &orthogonal.predictor(&beta.to_vec())),
-                ])]
-            }
-            None => vec![pieces.likelihood_fit(&assembly, rows)?, pieces.null_fit(&assembly, rows)],
-        };
-        settings.solve(&equations, &assembly.scales(|_| 1.0), starts.into_iter().map(Ok))
+        let given = given.map(|beta| {
+            let beta = coordinates.backward.slice(s![..rank, ..rank]).dot(&beta);
+            Ok(joined([&beta, &pieces.log_rates(rows, &orthogonal.predictor(&beta.to_vec()))]))
+        });
+        let likely = once_with(|| pieces.likelihood_fit(&assembly, rows));
+        let null = once_with(|| Ok(pieces.null_fit(&assembly, rows)));
+        settings.solve(
+            &equations,
+            &assembly.scales(|_| 1.0),
+            given.into_iter().chain(likely).chain(null),
+        )
     })?;
 
     let mut estimate = coordinates.estimate(root, rows.used());

@@ -54,8 +54,9 @@ impl Design {
         // About the first row in use, so that a constant column becomes exactly zero.
         let first = design.row(rows.weights.iter().position(|&weight| weight > 0.0).unwrap_or(0));
         let mut centred = &design - &first;
+        let share = 1.0 / rows.used() as f64;
         let shares: Array1<f64> =
-            rows.weights.iter().map(|&w| f64::from(w > 0.0) / rows.used() as f64).collect();
+            rows.weights.iter().map(|&w| f64::from(w > 0.0) * share).collect();
         let offset = shares.dot(&centred);
         centred -= &offset;
         Ok((Self::new(centred.view(), rows, control)?, offset + first))

@@ -14,7 +14,7 @@ use crate::optimise::{Equations, Newton, Root};
 pub struct Settings<'a> {
     /// The weight on each quantile level.
     pub weight: Weight,
-    /// Where to start. A built-in model finds its own values without it, and for any NaN.
+    /// Where to start. A model finds its own values for any NaN, and if this start leads to no root.
     pub start: Option<Vec<f64>>,
     /// Whether to find a start from the data, even if `start` holds no NaN.
     pub restart: bool,
@@ -75,7 +75,7 @@ impl Settings<'_> {
         Ok(Some((0..len).filter(|j| !dropped.contains(j)).map(|j| start[j]).collect()))
     }
 
-    /// The first root that is reached from `starts`, or else the first attempt that could be made.
+    /// Tries `starts` in turn.
     pub(super) fn solve(
         &self,
         equations: Equations,
@@ -84,15 +84,20 @@ impl Settings<'_> {
     ) -> Result<Root> {
         let maxit = self.maxit.unwrap_or(50 + 25 * scales.len());
         let newton = Newton { equations, scales, tol: self.tol, maxit, observer: self.observer };
-        let mut first = Err(Error::Unusable("no start could be found".into()));
-        for start in starts {
-            match start.and_then(|start| newton.solve(&start)) {
-                Ok(root) if root.converged || maxit == 0 => return Ok(root),
-                attempt @ (Ok(_) | Err(Error::Unusable(_))) => first = first.or(attempt),
+        self.first_root(starts.into_iter().map(|start| newton.solve(&start?)))
+    }
+
+    /// The first attempt that converges, or else the first that could be made.
+    pub(super) fn first_root(&self, attempts: impl Iterator<Item = Result<Root>>) -> Result<Root> {
+        let mut failures = Vec::new();
+        for attempt in attempts {
+            match attempt {
+                Ok(root) if root.converged || self.maxit == Some(0) => return Ok(root),
+                Ok(_) | Err(Error::Unusable(_)) => failures.push(attempt),
                 Err(error) => return Err(error),
             }
         }
-        first
+        failures.swap_remove(failures.iter().position(Result::is_ok).unwrap_or(0))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The built-in distributions, and their predictions.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::assembly::Channel;
 use super::estimate::in_use;
@@ -9,6 +9,7 @@ use super::response::{check_design, check_levels};
 use super::scale::{Kind, Standard};
 use super::special::{normal_density, normal_quantile, normal_tails};
 use crate::checks::{check_count, check_vector};
+use crate::control::Control;
 use crate::error::{Result, invalid};
 
 /// A built-in model, and the order of its parameters. `β` has an entry for each column of the design.
@@ -120,6 +121,7 @@ impl Family {
         design: ArrayView2<f64>,
         offset: Option<ArrayView1<f64>>,
         y: ArrayView1<f64>,
+        control: &Control,
     ) -> Result<[Array1<f64>; 2]> {
         let rows = self.predictors(coef, design, offset)?;
         check_count("y", y.len(), rows.len())?;
@@ -129,7 +131,7 @@ impl Family {
             (Self::Normal, _) => {
                 (normal_tails((y - last) / sigma)[0], normal_density((y - last) / sigma) / sigma)
             }
-            (Self::Poisson, _) => (poisson::tails(y, last)[0], poisson::density(y, last)),
+            (Self::Poisson, _) => poisson::distribution(y, last),
             (_, Some(_)) if y <= 0.0 => (0.0, 0.0),
             (_, Some(standard)) => {
                 (standard.tails(y.ln() - last)[0], standard.density(y.ln() - last) / y)
@@ -139,7 +141,11 @@ impl Family {
                 f64::from(first <= y && y <= last) / (last - first),
             ),
         };
-        let (cdf, density): (Vec<f64>, Vec<f64>) = rows.iter().zip(y).map(at).unzip();
+        let chunks = rows.chunks(1024).zip(y.axis_chunks_iter(Axis(0), 1024));
+        let parts = control
+            .for_work(100 * y.len())
+            .map(chunks, |(rows, y)| Ok(rows.iter().zip(y).map(at).collect::<Vec<_>>()))?;
+        let (cdf, density): (Vec<f64>, Vec<f64>) = parts.into_iter().flatten().unzip();
         Ok([cdf.into(), density.into()])
     }
 }

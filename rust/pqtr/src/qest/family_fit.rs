@@ -47,20 +47,17 @@ pub fn fit(
     let logs = family.standard(0.0).map(|_| logarithms(rows));
     let working = logs.as_ref().unwrap_or(rows);
     let (starts, spread) = starts(family, &assembly, working)?;
-    let starts = match given {
-        Some(given) => vec![coordinates.completed(&given, &starts[0])],
-        None => starts,
-    };
+    let given = given.map(|given| coordinates.completed(&given, &starts[0]));
+    let starts = given.into_iter().chain(starts);
     let scales =
         assembly.scales(|c| if family.channels()[c] == Channel::Linear { spread } else { 1.0 });
     let equations = equations(family, &assembly, rows, working, settings);
-    let root = control.enter(|| {
-        settings.solve(&|theta, _| equations(theta), &scales, starts.into_iter().map(Ok))
-    })?;
+    let root =
+        control.enter(|| settings.solve(&|theta, _| equations(theta), &scales, starts.map(Ok)))?;
 
     let mut estimate = coordinates.estimate(root, rows.used());
     let at = |values: &[f64]| {
-        family.distribution(estimate.coef.view(), design, response.offset, aview1(values))
+        family.distribution(estimate.coef.view(), design, response.offset, aview1(values), control)
     };
     let ([cdf, density], [entry_cdf, _]) = (at(&rows.y)?, at(&rows.entry)?);
     (estimate.cdf, estimate.density, estimate.entry_cdf) = (cdf, density, entry_cdf);

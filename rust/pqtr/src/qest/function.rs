@@ -124,7 +124,7 @@ pub fn invert(
 
 /// Fits a quantile function from [`Settings::start`], whose length is the number of parameters.
 ///
-/// A NaN in the start asks for one from the data, and only that uses `covariates`: a row for each
+/// A NaN in the start asks for one from the data, as does a start that fails. Only that uses `covariates`: a row for each
 /// response, and perhaps no column.
 ///
 /// ```
@@ -159,20 +159,37 @@ pub fn fit_function(
     let rows = &Rows::new(response)?;
     rows.check_room(given.len())?;
     let grid = &Grid::new(settings.ntau, &settings.weight);
-    let mut start = super::estimate::in_use(aview1(given));
+    let start = super::estimate::in_use(aview1(given));
     let first = chunks(rows.len()).next().unwrap_or_default();
     grid.observe(&evaluate(function, &start.to_vec(), first.clone(), grid.levels())?, rows, first)?;
     check_rows_are_separate(function, &start.to_vec(), rows.len())?;
-    if settings.restart || given.iter().any(|value| value.is_nan()) {
-        start = improve(function, start, covariates, rows, &settings.control)?;
-    }
+    let from_data =
+        |rows: &Rows| improve(function, start.clone(), covariates, rows, &settings.control);
+    let is_complete = !settings.restart && given.iter().all(|value| !value.is_nan());
+    let first = if is_complete { start.clone() } else { from_data(rows)? };
+    // Few rows are at risk early on under truncation, so a start that ignores it can be the better.
+    let untruncated = Rows { entry: vec![f64::NEG_INFINITY; rows.len()], ..rows.clone() };
+    let fallbacks =
+        [is_complete.then_some(rows), (untruncated.entry != rows.entry).then_some(&untruncated)];
 
-    let scales = natural_scales(function, &start, rows.len())?;
-    let steps: Vec<f64> = scales.iter().map(|scale| scale * settings.deriv_step).collect();
-    let equations =
-        GridEquations { function, grid, rows, steps: &steps, control: &settings.control };
-    let mut root =
-        settings.solve(&|theta, exact| equations.evaluate(theta, exact), &scales, [Ok(start)])?;
+    let steps_at = |theta: &Array1<f64>| -> Result<_> {
+        let scales = natural_scales(function, theta, rows.len())?;
+        Ok((scales.iter().map(|scale| scale * settings.deriv_step).collect(), scales))
+    };
+    let attempt = |start: Array1<f64>| {
+        let (steps, scales) = steps_at(&start)?;
+        let equations = GridEquations { function, grid, rows, steps, control: &settings.control };
+        settings.solve(&|theta, exact| equations.evaluate(theta, exact), &scales, [Ok(start)])
+    };
+    let starts = std::iter::once(Ok(first)).chain(fallbacks.into_iter().flatten().map(from_data));
+    let mut root = settings.first_root(starts.map(|start| attempt(start?)))?;
+    let equations = GridEquations {
+        function,
+        grid,
+        rows,
+        steps: steps_at(&root.theta)?.0,
+        control: &settings.control,
+    };
     let smooth = !root.converged || confirm_jacobian(&equations, &mut root)?;
 
     let theta = root.theta.to_vec();

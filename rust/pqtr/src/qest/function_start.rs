@@ -150,10 +150,9 @@ fn match_quantiles(
     transform: fn(f64) -> f64,
 ) -> Result<Array1<f64>> {
     let targets = aview1(&rows.y).mapv(transform);
-    let residuals = |theta: &Array1<f64>| {
-        let differences = (evaluate_each(function, &theta.to_vec(), levels)?.mapv(transform)
-            - &targets)
-            * weights;
+    let at = |theta: &Array1<f64>| evaluate_each(function, &theta.to_vec(), levels);
+    let compare = |quantiles: Array1<f64>| {
+        let differences = (quantiles.mapv(transform) - &targets) * weights;
         match differences.dot(&differences).is_finite() {
             true => Ok(differences),
             false => Err(Error::Unusable(String::new())),
@@ -161,14 +160,30 @@ fn match_quantiles(
     };
     let jacobian = |theta: &Array1<f64>, current: &Array1<f64>| {
         let mut slopes = Array2::zeros((rows.len(), theta.len()));
-        for (j, scale) in natural_scales(function, theta, rows.len())?.into_iter().enumerate() {
-            let (mut moved, step) = (theta.clone(), 1e-4 * scale);
-            moved[j] += step;
-            slopes.column_mut(j).assign(&((residuals(&moved)? - current) / step));
+        let (quantiles, mut limits) = (at(theta)?, natural_scales(function, theta, rows.len())?);
+        for (j, limit) in limits.iter_mut().enumerate() {
+            let moved = |step: f64| {
+                let mut moved = theta.clone();
+                moved[j] += step;
+                at(&moved)
+            };
+            let step = 1e-4 * *limit;
+            let near = moved(step)?;
+            // A location may have a long way to go at once, while a log scale would run off with it.
+            let expected = (&near - &quantiles) * 1e4;
+            let error = moved(*limit).map(|far| far - &quantiles - &expected);
+            match error {
+                Ok(error) if error.dot(&error) < 1e-6 * expected.dot(&expected) => {
+                    *limit = f64::INFINITY
+                }
+                Ok(_) | Err(Error::Unusable(_)) => {}
+                Err(error) => return Err(error),
+            }
+            slopes.column_mut(j).assign(&((compare(near)? - current) / step));
         }
-        Ok(slopes)
+        Ok((slopes, limits))
     };
-    match least_squares(residuals, jacobian, theta.clone()) {
+    match least_squares(|theta| compare(at(theta)?), jacobian, theta.clone()) {
         Err(Error::Unusable(_)) => Ok(theta),
         found => found,
     }

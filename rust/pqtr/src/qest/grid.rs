@@ -173,7 +173,7 @@ pub(super) struct GridEquations<'a> {
     pub function: &'a dyn QuantileFunction,
     pub grid: &'a Grid,
     pub rows: &'a Rows,
-    pub steps: &'a [f64],
+    pub steps: Vec<f64>,
     pub control: &'a Control,
 }
 
@@ -186,7 +186,7 @@ impl GridEquations<'_> {
     }
 
     fn chunk(&self, theta: &[f64], range: Range<usize>, exact: bool) -> Result<Evaluation> {
-        let (grid, steps, size) = (self.grid, self.steps, theta.len());
+        let (grid, steps, size) = (self.grid, &self.steps, theta.len());
         let (weights, y) = (&self.rows.weights[range.clone()], &self.rows.y[range.clone()]);
         let moved = |parameters: &[usize], sign: f64| {
             self.control.check()?;

@@ -21,14 +21,10 @@ pub(super) fn tails(t: f64, log_rate: f64) -> [f64; 2] {
     [below, above]
 }
 
-pub(super) fn density(t: f64, log_rate: f64) -> f64 {
-    let step = 1e-4 * span(log_rate).spread;
-    let (before, after) = ((t - step).max(0.0), t + step);
-    if t < 0.0 {
-        0.0
-    } else {
-        rise(tails(before, log_rate), tails(after, log_rate)) / (after - before)
-    }
+/// The distribution function and the density.
+pub(super) fn distribution(t: f64, log_rate: f64) -> (f64, f64) {
+    let (here, step) = (tails(t, log_rate), 1e-7 * span(log_rate).spread);
+    (here[0], rise(here, tails(t + step, log_rate)) / step)
 }
 
 pub(super) fn quantile(p: f64, log_rate: f64) -> f64 {
@@ -61,7 +57,7 @@ impl<'a> PoissonModel<'a> {
         self.tables[index].get_or_init(|| {
             let log_rate = LOG_RATES[0] + (index as f64 - 1.0) / PER_UNIT;
             let table = Table::new(span(log_rate), Key::Level, self.weight, |t| {
-                let density = density(t, log_rate);
+                let (_, density) = distribution(t, log_rate);
                 let slope =
                     if density > 0.0 { log_gamma_density(t, log_rate) / density } else { 0.0 };
                 Point {

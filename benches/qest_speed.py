@@ -1,0 +1,130 @@
+"""Q-estimation beside the maximum-likelihood fit of the same model, and its intervals' coverage."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from lifelines import CoxPHFitter, WeibullAFTFitter
+from scipy.special import ndtri
+
+from pqtr import FitWarning, Qgamma, Qnorm, Qpois, Qunif, Qweibull, qcoxph, qest, qlm
+from scaling import extra_memory
+from survival_support import MODELS, draw, fit_model
+from timing import Array, header, ms, race, row
+
+RIGHT = "x1 + x2"
+
+
+def _data(n: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    x1, x2 = rng.uniform(size=n), rng.integers(0, 2, n)
+    linear = 0.5 + x1 - 0.5 * x2
+    life, end = np.exp(linear) * rng.weibull(1.5, n), rng.exponential(8, n)
+    counts = rng.poisson(np.exp(1 + linear))
+    columns = {
+        "x1": x1,
+        "x2": x2,
+        "normal": linear + rng.standard_normal(n),
+        "gamma": rng.gamma(2, np.exp(linear)),
+        "uniform": linear + (1 + x1) * rng.uniform(size=n),
+        "counts": counts,
+        "jittered": counts + rng.uniform(size=n),
+        "time": np.minimum(life, end),
+        "event": life <= end,
+    }
+    return pd.DataFrame(columns)
+
+
+def _linear(beta: Array, data: pd.DataFrame) -> Any:
+    return (beta[0] + beta[1] * data["x1"].to_numpy() + beta[2] * data["x2"].to_numpy())[:, None]
+
+
+def _normal(theta: Array, tau: Array, data: pd.DataFrame) -> Any:
+    return _linear(theta[1:], data) + np.exp(theta[0]) * ndtri(tau)
+
+
+def _weibull(theta: Array, tau: Array, data: pd.DataFrame) -> Any:
+    return (-np.log1p(-tau) * np.exp(-_linear(theta[1:], data))) ** np.exp(-theta[0])
+
+
+def _glm(response: str, family: Any, data: pd.DataFrame) -> Any:
+    return smf.glm(f"{response} ~ {RIGHT}", data, family=family).fit().params["x1"]
+
+
+SURVIVAL = f"Surv(time, event) ~ {RIGHT}"
+OURS: dict[str, Callable[[pd.DataFrame], Any]] = {
+    "qlm": partial(qlm, f"normal ~ {RIGHT}"),
+    "Qnorm": partial(qest, f"normal ~ {RIGHT}", Q=Qnorm()),
+    "Qgamma": partial(qest, f"gamma ~ {RIGHT}", Q=Qgamma()),
+    "Qunif": partial(qest, f"uniform ~ {RIGHT}", Q=Qunif()),
+    "Qpois": partial(qest, f"jittered ~ {RIGHT}", Q=Qpois()),
+    "Qweibull": partial(qest, SURVIVAL, Q=Qweibull()),
+    "qcoxph": partial(qcoxph, SURVIVAL),
+    "a normal Q": partial(qest, f"normal ~ {RIGHT}", Q=_normal, start=[np.nan] * 4),
+    "a Weibull Q": partial(qest, SURVIVAL, Q=_weibull, start=[np.nan] * 4),
+}
+# Each returns its coefficient of x1.
+PEERS: dict[str, Callable[[pd.DataFrame], Any]] = {
+    "Qgamma": partial(_glm, "gamma", sm.families.Gamma(sm.families.links.Log())),
+    "Qpois": partial(_glm, "counts", sm.families.Poisson()),
+    "Qweibull": lambda data: (
+        WeibullAFTFitter().fit(data, "time", "event", formula=RIGHT).params_["lambda_", "x1"]
+    ),
+    "qcoxph": lambda data: CoxPHFitter().fit(data, "time", "event", formula=RIGHT).params_["x1"],
+}
+
+
+def beside_likelihood() -> None:
+    header("Model", "Rows", "pqtr", "Maximum likelihood", "Times faster")
+    for name, ours in OURS.items():
+        for data in map(_data, (2_000, 20_000)):
+            if name not in PEERS:
+                row(name, f"{len(data):,}", ms(race(partial(ours, data))[0]), "", "")
+                continue
+            fit = ours(data)
+            at = fit.names.index("x1")
+            assert abs(fit.coef[at] - PEERS[name](data)) < 3 * fit.std_errors[at]
+            mine, theirs = race(partial(ours, data), partial(PEERS[name], data))
+            row(name, f"{len(data):,}", ms(mine), ms(theirs), f"{theirs / mine:.1f}")
+
+
+def growth() -> None:
+    header("Model", "Rows", "Time", "Memory", "Time at ten times the rows", "Memory")
+    for name in ("qlm", "Qgamma", "Qunif", "Qpois", "Qweibull", "qcoxph", "a normal Q"):
+        count, cells = 10_000 if name == "a normal Q" else 100_000, []
+        for call in (partial(OURS[name], _data(n)) for n in (count, 10 * count)):
+            cells += [ms(race(call, rounds=1)[0]), f"{extra_memory(call) / 1e6:.0f} MB"]
+        row(name, f"{count:,}", *cells)
+
+
+def coverage() -> None:
+    header("Model", "Parameter", "95% intervals that cover", "Fits that converged")
+    for model in ("normal", "gamma", "weibull", "lognormal", "cox"):
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            fits = [fit_model(model, *draw(model, 500, seed, "ct")) for seed in range(2000)]
+        truth = np.array(MODELS[model][1])
+        shares = np.mean(
+            [(fit.confint()[:, 0] < truth) & (truth < fit.confint()[:, 1]) for fit in fits], axis=0
+        )
+        converged = sum(fit.converged for fit in fits)
+        row(
+            model,
+            ", ".join(fits[0].names),
+            ", ".join(f"{share:.1%}" for share in shares),
+            f"{converged} of 2000",
+        )
+    print()
+    header("Qpois: a", "Estimate of a", "Estimate of 0.8")
+    rng = np.random.default_rng(0)
+    x, noise = rng.uniform(size=(2, 400_000))
+    for level in (-2, -1, 0, 1):
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            fit = qest(
+                "y ~ x", {"x": x, "y": rng.poisson(np.exp(level + 0.8 * x)) + noise}, Qpois()
+            )
+        row(level, *(f"{value:.2f}" for value in fit.coef))

@@ -1,0 +1,356 @@
+"""Formulas, predictions, diagnostics, reports and errors of Q-estimation."""
+
+import pickle
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from lifelines import KaplanMeierFitter
+from lifelines.utils import concordance_index
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+from pqtr import (
+    FitWarning,
+    Qgamma,
+    Qnorm,
+    Qpois,
+    Qunif,
+    invert_quantiles,
+    qcoxph,
+    qest,
+    qlm,
+    wtrunc,
+)
+from support import assert_close
+from survival_support import MODELS, draw, fit_model, normal
+
+DATA, _ = draw("weibull", 240, observed="ct")
+DATA["site"] = np.resize(["york", "bath", "leeds"], 240)
+COX = "Surv(z, y, d) ~ x + site"
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_distribution_function_inverts_the_quantiles(model):
+    data, formula = draw(model, 120)
+    fit = fit_model(model, data, formula)
+    for level in (0.001, 0.4, 0.97):
+        assert_allclose(fit.cdf(data.assign(y=fit.predict(data, level)[:, 0])), level, rtol=1e-8)
+    assert_array_equal(fit.cdf(), fit.levels)
+    up, down = (fit.cdf(data.assign(y=data["y"] + step)) for step in (1e-8, -1e-8))
+    assert_close(fit.density, (up - down) / 2e-8, 1e-5)
+
+
+def test_inverting_a_function():
+    levels = invert_quantiles(normal, [0, 1, 2], DATA["y"], DATA, args=(["x"],))
+    assert_allclose(levels, stats.norm.cdf(DATA["y"] - 1 - 2 * DATA["x"]), rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda data: data.to_dict("list"),
+        lambda data: pl.DataFrame(data.to_dict("list")),
+        lambda data: data.convert_dtypes(),
+        lambda data: data.astype(object),
+        lambda data: data.astype(
+            {"site": pd.CategoricalDtype(["avon", "bath", "leeds", "york"]), "d": int}
+        ),
+        lambda data: data.set_axis([7] * len(data)),
+        lambda data: data.to_records(),
+    ],
+)
+def test_any_table_gives_the_same_fit_and_codes_new_rows_alike(hold):
+    fit, expected = qcoxph(COX, hold(DATA)), qcoxph(COX, DATA)
+    assert fit.names == ["x", "site[T.leeds]", "site[T.york]"]
+    assert_close(fit.theta, expected.theta, 1e-12)
+    york = (DATA["site"] == "york").to_numpy()
+    assert_close(fit.predict(hold(DATA[york])), expected.predict()[york], 1e-12)
+    assert fit.predict({"x": DATA["x"][0], "site": "york"}) == pytest.approx(expected.predict()[0])
+
+
+def test_transforms_local_names_and_quoted_columns():
+    def double(values):
+        return 2 * values
+
+    data = DATA.rename(columns={"y": "days alive"}).assign(status=DATA["d"] + 1)
+    fit = qcoxph("Surv(z, `days alive`, status == 2) ~ center(double(x)) + C(site)", data)
+    assert_close(fit.coef * [2, 1, 1], qcoxph(COX, DATA).coef, 1e-7)
+    assert_close(fit.predict(data[:2]), fit.predict()[:2], 1e-12)
+    assert_close(
+        qlm("np.log(y) ~ .", DATA[["y", "x", "site"]]).coef,
+        qlm("ly ~ x + site", DATA.assign(ly=np.log(DATA["y"]))).coef,
+        1e-12,
+    )
+
+
+def test_dropped_rows_are_counted_and_the_data_are_untouched():
+    data = DATA.assign(w=1.0, unused=np.nan)
+    data.loc[[3, 4], "x"], data.loc[5, "site"], data.loc[6, "y"], data.loc[[7, 8], "w"] = (
+        np.nan,
+        None,
+        np.nan,
+        0,
+    )
+    before = data.copy()
+    fit = qcoxph(COX, data, weights="w")
+    assert "234 (dropped 4 for a missing value and 2 for weight 0)" in fit.summary()
+    assert_array_equal(fit.theta, qcoxph(COX, DATA.drop(range(3, 9))).theta)
+    assert list(fit.index) == [0, 1, 2, *range(9, 240)]
+    pd.testing.assert_frame_equal(data, before)
+
+
+def test_collinear_columns_are_dropped_and_named():
+    data = DATA.assign(twice=2 * DATA["x"] + 1, fixed=0.1)
+    for fit_with in (lambda f: qcoxph(f, data), lambda f: qest(f, data, Qgamma())):
+        with pytest.warns(FitWarning, match="twice, fixed"):
+            fit = fit_with("Surv(y, d) ~ x + twice + fixed")
+        expected = fit_with("Surv(y, d) ~ x")
+        assert_allclose(fit.coef, [*expected.coef, np.nan, np.nan], rtol=1e-7)
+        assert_close(fit.predict(data, 0.3), expected.predict(p=0.3), 1e-7)
+        assert "twice" in fit.summary()
+
+
+def test_qlm():
+    fit, full = qlm("y ~ x", DATA, start=[1, 1]), qest("y ~ x", DATA, Qnorm())
+    assert_close(np.append(np.log(fit.sigma), fit.coef), full.coef, 1e-8)
+    assert_close(fit.predict({"x": [0, 1]}), np.cumsum(fit.coef), 1e-12)
+    assert_close(
+        fit.predict_std_errors({"x": [0, 1]}), [fit.std_errors[0], np.sqrt(fit.cov.sum())], 1e-12
+    )
+    assert_close(fit.predict(p=0.9)[:, 0], fit.fitted + fit.sigma * special.ndtri(0.9), 1e-12)
+    assert_close(fit.confint(0.9)[:, 1], fit.coef + special.ndtri(0.95) * fit.std_errors, 1e-12)
+    assert (fit.rank, fit.df_residual) == (2, 238)
+    z = fit.coef[1] / fit.std_errors[1]
+    row = [
+        "x",
+        f"{fit.coef[1]:.6g}",
+        f"{fit.std_errors[1]:.6g}",
+        f"{z:.2f}",
+        f"{2 * stats.norm.sf(abs(z)):.2g}",
+    ]
+    assert row in [line.split() for line in fit.summary(cov=True).splitlines()]
+
+
+def test_an_offset_reaches_predictions():
+    data, formula = draw("poisson", 200)
+    data["exposure"] = 0.5 * data["x"]
+    fit, plain = qest(formula, data, Qpois(), offset="exposure"), qest(formula, data, Qpois())
+    assert_close(fit.coef + np.array([0, 0.5]), plain.coef, 1e-7)
+    assert_close(fit.predict(data[:4]), plain.predict()[:4], 1e-7)
+    with pytest.raises(ValueError, match="offset: expected a value for each new row"):
+        qest(formula, data, Qpois(), offset=data["exposure"]).predict(data)
+
+
+def test_whole_counts_are_fitted_at_their_middle():
+    data, formula = draw("poisson", 20_000)
+    with pytest.warns(FitWarning, match="whole counts"):
+        fit = qest(formula, data.assign(y=np.floor(data["y"])), Qpois())
+    assert np.all(np.abs(fit.coef - qest(formula, data, Qpois()).coef) < fit.std_errors)
+
+
+def test_rare_counts_get_a_warning():
+    rng = np.random.default_rng(0)
+    with pytest.warns(FitWarning, match="mean count is below 1"):
+        qest("y ~ 1", {"y": rng.poisson(0.3, 200) + rng.uniform(size=200)}, Qpois())
+
+
+def test_cox_predictions_agree():
+    fit = qcoxph(COX, DATA)
+    curves = fit.survfit(DATA[:1], [DATA["z"][0], DATA["y"][0]])
+    expected = fit.predict(kind="expected")
+    assert expected[0] == pytest.approx(np.diff(curves.cumhaz[0]).item())
+    assert_close(fit.predict(kind="survival"), np.exp(-expected), 1e-14)
+    assert_close(fit.predict(kind="risk"), np.exp(fit.predict()), 1e-14)
+    assert_close(
+        fit.predict_std_errors(kind="risk"), np.exp(fit.predict()) * fit.predict_std_errors(), 1e-14
+    )
+    assert fit.predict().mean() == pytest.approx(0, abs=1e-12)
+    martingale, event = DATA["d"].to_numpy() - expected, DATA["d"].to_numpy()
+    deviance = np.sign(martingale) * np.sqrt(-2 * (martingale + special.xlogy(event, expected)))
+    assert_close(fit.residuals("deviance"), deviance, 1e-12)
+    centred, at_zero = fit.basehaz(), fit.basehaz(centered=False)
+    assert_close(centred["hazard"], at_zero["hazard"] * np.exp(fit.means @ fit.coef), 1e-12)
+    assert_close(centred["variance"], fit.survfit().cumhaz_std_errors[0] ** 2, 1e-12)
+
+
+def test_survival_bands():
+    fit, times = qcoxph(COX, DATA), [0, 0.5, 1, 4]
+    curves = {
+        band: fit.survfit(times=times, band=band, level=0.9)
+        for band in ("log-log", "plain", "none")
+    }
+    hazard, reach = (
+        curves["none"].cumhaz[0, 1:],
+        special.ndtri(0.95) * curves["none"].cumhaz_std_errors[0, 1:],
+    )
+    assert_close(curves["log-log"].lower[0], [1, *np.exp(-hazard * np.exp(reach / hazard))], 1e-12)
+    assert_close(
+        curves["plain"].upper[0], [1, *np.minimum(1, np.exp(-hazard) * (1 + reach))], 1e-12
+    )
+    assert curves["none"].lower is None
+    assert_array_equal(
+        curves["none"].at_risk, [np.sum((DATA["z"] < t) & (t <= DATA["y"])) for t in times]
+    )
+    assert_array_equal(
+        curves["none"].events.cumsum(), [np.sum(DATA["d"] & (DATA["y"] <= t)) for t in times]
+    )
+
+
+def test_knots_on_tied_times_leave_an_event_in_every_piece():
+    data = DATA.assign(y=np.ceil(5 * DATA["y"]))
+    with pytest.warns(FitWarning, match="after 0 steps"):
+        fit = qcoxph("Surv(y, d) ~ x", data, knots=15, maxit=0)
+    assert np.all(np.histogram(data["y"][data["d"]], fit.knots)[0] > 0)
+
+
+def test_concordance_matches_lifelines():
+    data = DATA.assign(y=DATA["y"].round(1) + 0.1, x=DATA["x"].round(1))
+    fit = qcoxph("Surv(y, d) ~ x", data)
+    assert fit.concordance.estimate == pytest.approx(
+        concordance_index(data["y"], -fit.predict(), data["d"]), 1e-12
+    )
+
+
+def test_concordance_with_entry_and_weights_matches_the_jackknife_over_all_pairs():
+    data = DATA.assign(y=np.ceil(5 * DATA["y"]), z=np.floor(5 * DATA["z"]), x=DATA["x"].round(1))
+    weights = 1.0 + np.arange(240) % 4
+    fit = qcoxph("Surv(z, y, d) ~ x", data, weights=weights)
+    y, z, d, risk = *(data[name].to_numpy() for name in "yzd"), fit.predict()
+    pairs = d[:, None] & (z < y[:, None]) & ((y > y[:, None]) | ((y == y[:, None]) & ~d))
+    agree = pairs * (1 + np.sign(risk[:, None] - risk)) / 2
+
+    def share(w):
+        return (w @ agree @ w) / (w @ pairs @ w)
+
+    influence = [
+        (share(weights * (1 + h)) - share(weights * (1 - h))) / 2e-5 for h in 1e-5 * np.eye(240)
+    ]
+    assert_allclose(fit.concordance, [share(weights), np.linalg.norm(influence)], rtol=1e-7)
+
+
+@pytest.mark.parametrize("observed", ["", "c", "ct"])
+def test_uniformity_matches_lifelines(observed):
+    data, formula = draw("gamma", 300, observed=observed)
+    fit = qest(formula, data, Qgamma())
+    found = fit.uniformity()
+    peer = KaplanMeierFitter().fit(
+        fit.levels, data.get("d"), entry=fit.entry_levels if "t" in observed else None
+    )
+    assert_close(found["observed"], peer.cumulative_density_at_times(found["level"]), 1e-12)
+    greenwood = np.sqrt(peer._cumulative_sq_.loc[found["level"]].to_numpy()) * (
+        1 - found["observed"]
+    )
+    assert_close(found["std_error"][:-1], greenwood[:-1], 1e-10)
+    assert np.abs(found["observed"] - found["expected"]).max() < 0.15
+
+
+def test_plots():
+    matplotlib.use("Agg")
+    fit = qcoxph(COX, DATA.replace({"site": {"york": "$york$"}}))
+    ax = fit.plot()
+    assert_array_equal(ax.lines[0].get_ydata()[1:], fit.uniformity()["observed"])
+    curves = fit.survfit({"x": [0.2, 0.8], "site": ["bath", "$york$"]})
+    ax = curves.plot()
+    assert_array_equal(ax.lines[1].get_ydata(), curves.survival[1])
+    assert ax.get_legend().get_texts()[1].get_text() == r"x = 0.8, site = \$york\$"
+    matplotlib.pyplot.close("all")
+
+
+def test_pickling_and_named_parameters(capsys):
+    start = {"log_sigma": np.nan, "level": 1, "slope": 0}
+    fit = qest("y ~ x", DATA, normal, start=start, args=(["x"],), display=True)
+    assert fit.names == list(start)
+    assert len(capsys.readouterr().out.splitlines()) == fit.iterations + 1
+    for original in (fit, qcoxph(COX, DATA)):
+        assert_array_equal(
+            pickle.loads(pickle.dumps(original)).predict(DATA), original.predict(DATA)
+        )
+
+
+def spoiled(column, value):
+    data = DATA.set_axis(DATA.index + 100).astype(
+        {column: object if isinstance(value, str) else float}
+    )
+    data.loc[107, column] = value
+    data.loc[101, "site"] = None
+    return data
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"formula": "x + site"}, "formula: expected text"),
+        ({"formula": "y ~ nothing"}, "formula: .*nothing"),
+        ({"formula": "Surv(time, d) ~ x"}, "formula: .*time"),
+        ({"formula": "site ~ x"}, "y: expected real numbers"),
+        ({"formula": "y ~ np.log(x - 0.5)"}, r"np.log\(x - 0.5\) is nan for row"),
+        ({"formula": "Surv(y, d + 1) ~ x"}, "status == 2"),
+        ({"formula": "Surv(y, x > 2) ~ x"}, "at least one event"),
+        ({"formula": "y ~ 0"}, "a column that is not zero"),
+        ({"formula": "y ~ x + strata(site)"}, r"strata\(\) terms are not supported"),
+        ({"data": spoiled("y", np.inf)}, "y is inf for row 107"),
+        ({"data": spoiled("x", "n/a")}, "'x' looks numeric.*'n/a'"),
+        ({"data": spoiled("z", 99)}, "entry: expected a value below the response.*row 107"),
+        ({"data": spoiled("y", -1), "formula": "y ~ site"}, "positive values.*-1 for row 107"),
+        ({"data": DATA[:5]}, "5 coefficients but only 5"),
+        ({"data": DATA[:0]}, "expected a row"),
+        ({"data": DATA.assign(y=9.0)}, "y is constant"),
+        ({"data": DATA.to_numpy()}, "data: expected a data frame"),
+        ({"weights": -DATA["x"]}, "no negative value"),
+        ({"weights": "w"}, "weights: expected a column"),
+        ({"offset": "x"}, "only the Poisson family"),
+        ({"Q": Qpois()}, "complete data"),
+        ({"Q": Qunif()}, "complete data"),
+        ({"Q": Qnorm}, r"a family such as Qnorm\(\)"),
+        ({"start": [0, 1]}, "start: expected 5 values"),
+        ({"wtau": lambda tau: tau - 0.5}, "wtau: expected finite values of at least 0"),
+        ({"wtau": lambda tau: 0}, "0 everywhere"),
+        ({"tol": 0}, "tol: expected"),
+        ({"ntau": 3}, "ntau: expected"),
+        ({"deriv_step": 1}, "deriv_step: expected"),
+        ({"Q": lambda theta, tau, data: tau}, "start: expected"),
+        ({"Q": lambda theta, tau, data: theta[0] - tau, "start": [0]}, "Q decreases in tau"),
+        ({"Q": lambda theta, tau, data: theta[0] - tau, "start": [np.nan]}, "Q decreases in tau"),
+        ({"Q": lambda theta, tau, data: theta[0] * tau, "start": [0]}, "Q does not depend on tau"),
+        ({"Q": lambda theta, tau, data: np.log(tau - 0.5), "start": [0]}, "Q is NaN for row 0"),
+        (
+            {"Q": lambda theta, tau, data: tau.T, "start": [0]},
+            r"shape \(240, 199\), got \(199, 1\)",
+        ),
+        ({"Q": lambda theta, tau, data: None, "start": [0]}, "Q: expected a result of shape"),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        qest(**{"formula": COX, "data": DATA, "Q": Qgamma(), **arguments})
+
+
+def test_an_exception_in_q_reaches_the_caller_with_a_note():
+    with pytest.raises(KeyError, match="Q raised this at theta"):
+        qest("y ~ x", DATA, lambda theta, tau, data: data["age"], start=[0])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: qcoxph("Surv(y, d) ~ 1", DATA), "a covariate that varies"),
+        (lambda: qcoxph(COX, DATA, knots=[1, 2]), "cover the times"),
+        (lambda: qcoxph(COX, DATA, knots=[0, 50, 60]), "none from 50 to 60"),
+        (lambda: qcoxph(COX, DATA, knots=100), "fewer than 32"),
+        (lambda: qlm(COX, DATA), "complete data"),
+        (lambda: wtrunc(0.6, 0.5), "a sum below 1"),
+        (lambda: qcoxph(COX, DATA).predict({"x": 0.5, "site": "hull"}), "never saw"),
+        (lambda: qcoxph(COX, DATA).predict({"site": "york"}), "a column named x"),
+        (lambda: qcoxph(COX, DATA).predict({"x": np.nan, "site": "york"}), "x is missing"),
+        (lambda: qcoxph(COX, DATA).predict({"x": "tall", "site": "york"}), "x"),
+        (lambda: qcoxph(COX, DATA).predict(p=50), "p: expected"),
+        (lambda: qcoxph(COX, DATA).cdf({"x": 0.5, "site": "york"}), "a column named"),
+        (lambda: qcoxph(COX, DATA).survfit(band="logit"), "band: expected"),
+    ],
+)
+def test_other_errors(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
