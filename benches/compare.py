@@ -14,6 +14,7 @@ import fits
 import qest_speed
 import scaling
 import solvers
+import targeted
 
 SECTIONS = {
     "fit": fits.single,
@@ -27,6 +28,8 @@ SECTIONS = {
     "qest": qest_speed.beside_likelihood,
     "qest_growth": qest_speed.growth,
     "qest_coverage": qest_speed.coverage,
+    "tpcr": targeted.speed,
+    "tpcr_accuracy": targeted.accuracy,
 }
 
 if __name__ == "__main__":

@@ -51,3 +51,13 @@ def assert_same_fit(found, expected, tolerance=1e-9):
     assert found.u == expected.u
     for name in ("coef", "gamma", "fitted", "loss"):
         assert_close(getattr(found, name), getattr(expected, name), tolerance)
+
+
+def spiked(n, p, r, k, seed=0):
+    """X, Y and the coefficients, from the model of targeted principal components regression."""
+    rng = np.random.default_rng(seed)
+    directions = np.linalg.qr(rng.standard_normal((p, k)))[0]
+    factors = rng.standard_normal((n, k)) * np.sqrt(np.linspace(9, 3, k))
+    X = factors @ directions.T + rng.standard_normal((n, p))
+    coef = directions @ rng.standard_normal((k, r))
+    return X, X @ coef + rng.standard_normal((n, r)), coef

@@ -10,6 +10,7 @@ from ._qest import qcoxph, qest, qlm
 from ._qfit import QFit, QLinearFit
 from ._quantile import QuantileRegression, quantile_regression
 from ._report import FitWarning
+from ._targeted import TPCRFit, tpcr
 
 __all__ = [
     "CVFit",
@@ -28,6 +29,8 @@ __all__ = [
     "Qweibull",
     "Surv",
     "SurvivalCurves",
+    "TPCRFit",
+    "tpcr",
     "__version__",
     "invert_quantiles",
     "pqtr",

@@ -8,12 +8,17 @@ from ._formula import Observations
 from ._partial import Problem
 from ._qest import Controls
 from ._scans import Scans
+from ._targeted import Request
 
 __all__ = [
     "VERSION",
     "Hazards",
     "Weight",
+    "coef_covariance",
     "concordance",
+    "fit_targeted",
+    "predict_targeted",
+    "spiked_covariance",
     "family_distribution",
     "family_quantiles",
     "fit",
@@ -92,3 +97,11 @@ def linear_predictor(design: Floats, coef: Floats, cov: Floats) -> list[Floats]:
 def uniformity(rows: Observations, levels: Floats, entry_levels: Floats) -> list[Floats]: ...
 def risk_table(rows: Observations, times: Floats) -> list[Floats]: ...
 def concordance(rows: Observations, risk: Floats) -> tuple[float, float]: ...
+def fit_targeted(request: Request) -> tuple[list[dict[str, Any]], int]: ...
+def predict_targeted(coef: Floats, intercept: Floats, x: Floats) -> Floats: ...
+def spiked_covariance(
+    directions: Floats, spikes: Floats, noise: float, scale: Floats
+) -> Floats: ...
+def coef_covariance(
+    directions: Floats, scale: Floats, factors: tuple[Floats, Floats, Floats]
+) -> Floats: ...

@@ -69,3 +69,26 @@ def survival(
     if len(labels) <= _MOST_LABELS:
         ax.legend(lines, map(_literal, labels), loc="upper right")
     return ax
+
+
+def criterion(
+    points: list[tuple[int, float, bool]], chosen: int, name: str, ax: Axes | None
+) -> Axes:
+    """`points` holds each k, its criterion, and whether its fit is on the boundary."""
+    ax = _axes(ax)
+    ks, values, boundary = (np.array(series) for series in zip(*points, strict=True))
+    (line,) = ax.plot(ks, values, "o-")
+    if boundary.any():
+        ax.plot(
+            ks[boundary],
+            values[boundary],
+            "o",
+            color=line.get_color(),
+            markerfacecolor="white",
+            label="On the boundary",
+        )
+    ax.axvline(chosen, linestyle="--", color="0.3", linewidth=1, label=f"k = {chosen}")
+    ax.set(xlabel="Components k", ylabel=name if name.isupper() else f"-2 log L with {name}")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.legend()
+    return ax

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core, _plots
-from ._arguments import Floats, floats, real, vector
+from ._arguments import Floats, floats, vector
 from ._families import Evaluator, Family, QuantileFunction
 from ._formula import Names, Observations, Study, as_frame, caller_names, naming_rows, per_row
-from ._report import Report, fields, table
+from ._report import Report, fields, normal_reach, table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -157,12 +156,6 @@ class Estimate:
 
 def _errors(cov: Floats) -> Floats:
     return np.sqrt(np.abs(cov.diagonal()))
-
-
-def normal_reach(level: float) -> float:
-    if not 0 < real("level", level) < 1:
-        raise ValueError(f"level: expected a value strictly between 0 and 1, got {level}")
-    return NormalDist().inv_cdf(0.5 + level / 2)
 
 
 def level_list(p: ArrayLike) -> list[float]:

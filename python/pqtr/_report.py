@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterable, Sequence
 
+from ._arguments import real
+
 
 class FitWarning(UserWarning):
     """A fit went ahead, but not quite as asked."""
@@ -33,6 +35,15 @@ def table(title: str, rows: Iterable[Sequence[object]]) -> str:
 def _cell(value: object) -> str:
     text = f"{value: .6g}" if isinstance(value, float) else str(value)
     return text if text.isprintable() else repr(text)
+
+
+def normal_reach(level: float) -> float:
+    """The standard errors on each side of an interval of this level."""
+    from statistics import NormalDist
+
+    if not 0 < real("level", level) < 1:
+        raise ValueError(f"level: expected a value strictly between 0 and 1, got {level}")
+    return NormalDist().inv_cdf(0.5 + level / 2)
 
 
 def warn_about(dropped: Sequence[object], converged: bool, stacklevel: int) -> None:

@@ -1,11 +1,14 @@
 //! NumPy arrays as views that a job can take to another thread.
 
-use ndarray::{ArrayView, Axis, Dimension, IxDyn, RawArrayView};
+use ndarray::{ArrayView, Axis, Dimension, Ix1, Ix2, IxDyn, RawArrayView};
 use numpy::{Element, PyArray, PyArrayMethods, PyUntypedArrayMethods};
 use pqtr::{Error, Source, Subjects};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
+
+pub(crate) type Vector = Held<f64, Ix1>;
+pub(crate) type Matrix = Held<f64, Ix2>;
 
 /// A view that keeps its array alive, even past an interrupted call.
 pub(crate) struct Held<T, D> {

@@ -7,6 +7,7 @@ mod qest;
 mod qest_results;
 mod quantile;
 mod runner;
+mod targeted;
 
 #[pyo3::pymodule]
 mod _core {
@@ -21,6 +22,8 @@ mod _core {
     };
     #[pymodule_export]
     use crate::quantile::quantile_regression;
+    #[pymodule_export]
+    use crate::targeted::{coef_covariance, fit_targeted, predict_targeted, spiked_covariance};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

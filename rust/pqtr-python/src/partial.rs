@@ -1,21 +1,21 @@
 //! Partial quantile tensor regression.
 
-use ndarray::{ArcArrayD, Array2, Ix1, Ix2, IxDyn};
+use ndarray::{ArcArrayD, Array2, IxDyn};
 use numpy::{IntoPyArray, PyArray2};
 use pqtr::{Control, CvOptions, Data, Fit, Options, Predictor, Solver, Ties};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::arrays::{Held, Scans};
+use crate::arrays::{Held, Matrix, Scans, Vector};
 use crate::runner::{run, to_python};
 
 /// The arguments that every fit takes.
 #[derive(FromPyObject)]
 pub(crate) struct Problem {
     x: Scans,
-    y: Held<f64, Ix1>,
-    z: Held<f64, Ix2>,
+    y: Vector,
+    z: Matrix,
     taus: Vec<f64>,
     ridge: f64,
     maxit: usize,
@@ -128,10 +128,10 @@ pub(crate) fn fit_cv(
 pub(crate) struct Fitted {
     tau: f64,
     alpha: f64,
-    gamma: Held<f64, Ix1>,
+    gamma: Vector,
     coef: Held<f64, IxDyn>,
     x_mean: Held<f64, IxDyn>,
-    z_mean: Held<f64, Ix1>,
+    z_mean: Vector,
 }
 
 #[pyfunction]
@@ -139,7 +139,7 @@ pub(crate) fn predict(
     py: Python<'_>,
     fits: Vec<Fitted>,
     x: Scans,
-    z: Held<f64, Ix2>,
+    z: Matrix,
     n_jobs: Option<isize>,
 ) -> PyResult<Bound<'_, PyArray2<f64>>> {
     let predictions = run(py, n_jobs, x.is_brief(1, 0), move |control: Control| {
@@ -160,7 +160,7 @@ pub(crate) fn predict(
 #[pyfunction]
 pub(crate) fn uncross(
     py: Python<'_>,
-    quantiles: Held<f64, Ix2>,
+    quantiles: Matrix,
     taus: Vec<f64>,
 ) -> PyResult<(Bound<'_, PyArray2<f64>>, usize)> {
     let mut sorted: Array2<f64> = quantiles.view().to_owned();

@@ -1,6 +1,6 @@
 //! Q-estimation: the fits.
 
-use ndarray::{Ix1, Ix2};
+use ndarray::Ix1;
 use numpy::IntoPyArray;
 use pqtr::Control;
 use pqtr::qest::{self, Estimate, Family, Knots, Response, Settings, Weight};
@@ -8,18 +8,18 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::Held;
+use crate::arrays::{Held, Matrix, Vector};
 use crate::callbacks::{Callback, Failure};
 use crate::runner::{run, to_python};
 
 /// The Python layer's `Observations`.
 #[derive(FromPyObject)]
 pub(crate) struct Observations {
-    y: Held<f64, Ix1>,
+    y: Vector,
     event: Option<Held<bool, Ix1>>,
-    entry: Option<Held<f64, Ix1>>,
-    weights: Option<Held<f64, Ix1>>,
-    offset: Option<Held<f64, Ix1>>,
+    entry: Option<Vector>,
+    weights: Option<Vector>,
+    offset: Option<Vector>,
 }
 
 impl Observations {
@@ -138,7 +138,7 @@ fn describe(py: Python<'_>, estimate: Estimate) -> PyResult<Bound<'_, PyDict>> {
 pub(crate) fn fit_family<'py>(
     py: Python<'py>,
     name: &str,
-    design: Held<f64, Ix2>,
+    design: Matrix,
     rows: Observations,
     controls: Controls,
 ) -> PyResult<Bound<'py, PyDict>> {
@@ -155,7 +155,7 @@ pub(crate) fn fit_family<'py>(
 pub(crate) fn fit_function(
     py: Python<'_>,
     function: Py<PyAny>,
-    design: Held<f64, Ix2>,
+    design: Matrix,
     rows: Observations,
     controls: Controls,
 ) -> PyResult<Bound<'_, PyDict>> {
@@ -173,7 +173,7 @@ pub(crate) fn fit_cox(
     py: Python<'_>,
     inner: Option<usize>,
     knots: Option<Vec<f64>>,
-    design: Held<f64, Ix2>,
+    design: Matrix,
     rows: Observations,
     controls: Controls,
 ) -> PyResult<Bound<'_, PyDict>> {

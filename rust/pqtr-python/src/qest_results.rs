@@ -5,16 +5,14 @@ use numpy::{IntoPyArray, PyArray, PyArray1, PyArray2};
 use pqtr::qest::{self, Band, Hazards};
 use pyo3::prelude::*;
 
-use crate::arrays::Held;
+use crate::arrays::{Held, Matrix, Vector};
 use crate::callbacks::Callback;
 use crate::qest::{Observations, family};
-use crate::runner::to_python;
+use crate::runner::{detached, to_python};
 
 /// These calls may not touch rayon's global pool, which does not survive a `fork`.
 const SERIAL: pqtr::Control = pqtr::Control { serial: true, stop: None };
 
-type Vector = Held<f64, Ix1>;
-type Matrix = Held<f64, Ix2>;
 type Arrays<'py, D, const N: usize> = PyResult<[Bound<'py, PyArray<f64, D>>; N]>;
 
 fn arrays<D: Dimension, const N: usize>(
@@ -22,13 +20,6 @@ fn arrays<D: Dimension, const N: usize>(
     job: impl FnOnce() -> pqtr::Result<[Array<f64, D>; N]> + Send,
 ) -> Arrays<'_, D, N> {
     Ok(py.detach(job).map_err(to_python)?.map(|array| array.into_pyarray(py)))
-}
-
-fn array<D: Dimension>(
-    py: Python<'_>,
-    job: impl FnOnce() -> pqtr::Result<Array<f64, D>> + Send,
-) -> PyResult<Bound<'_, PyArray<f64, D>>> {
-    Ok(py.detach(job).map_err(to_python)?.into_pyarray(py))
 }
 
 #[pyfunction]
@@ -41,7 +32,7 @@ pub(crate) fn family_quantiles<'py>(
     levels: Vec<f64>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let family = family(name)?;
-    array(py, || {
+    detached(py, || {
         family.quantiles(coef.view(), design.view(), offset.as_ref().map(Held::view), &levels)
     })
 }
@@ -150,7 +141,7 @@ impl HazardsModel {
         design: Matrix,
         levels: Vec<f64>,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        array(py, || self.0.quantiles(design.view(), &levels))
+        detached(py, || self.0.quantiles(design.view(), &levels))
     }
 
     fn distribution<'py>(

@@ -1,21 +1,20 @@
 //! The quantile regression solver.
 
-use ndarray::{Ix1, Ix2};
 use numpy::IntoPyArray;
 use pqtr::Solver;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::arrays::Held;
+use crate::arrays::{Held, Matrix, Vector};
 use crate::runner::run;
 
 #[pyfunction]
 pub(crate) fn quantile_regression<'py>(
     py: Python<'py>,
-    design: Held<f64, Ix2>,
-    y: Held<f64, Ix1>,
+    design: Matrix,
+    y: Vector,
     tau: f64,
-    weights: Option<Held<f64, Ix1>>,
+    weights: Option<Vector>,
     maxit: usize,
     tol: f64,
 ) -> PyResult<Bound<'py, PyTuple>> {

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
+use ndarray::{Array, Dimension};
+use numpy::{IntoPyArray, PyArray};
 use pqtr::Control;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -21,6 +23,14 @@ pub(crate) fn to_python(error: pqtr::Error) -> PyErr {
         pqtr::Error::Breakdown(_) => PyRuntimeError::new_err(error.to_string()),
         _ => PyValueError::new_err(error.to_string()),
     }
+}
+
+/// Makes an array on this thread, without the GIL.
+pub(crate) fn detached<D: Dimension>(
+    py: Python<'_>,
+    job: impl FnOnce() -> pqtr::Result<Array<f64, D>> + Send,
+) -> PyResult<Bound<'_, PyArray<f64, D>>> {
+    Ok(py.detach(job).map_err(to_python)?.into_pyarray(py))
 }
 
 /// Runs `job`. A `brief` one stays on this thread: waking another would take longer than the job.

@@ -81,6 +81,12 @@ pub enum Error {
     /// Every candidate of a cross-validation failed.
     #[error("no candidate in u_grid could be fitted in every fold; the first failed with: {0}")]
     NoCandidate(Box<Error>),
+    /// The predictors fit some combination of the responses exactly.
+    #[error(
+        "the likelihood is unbounded, because X fits some combination of the responses exactly; \
+         with too few rows for the predictors set rho > 0, and drop any response that repeats others"
+    )]
+    UnboundedLikelihood,
     /// A model cannot take these parameters. A search treats that as a failed step, so a caller
     /// sees it only for the start.
     #[error("the model cannot be evaluated at these parameters: {0}")]

@@ -11,6 +11,7 @@
 //! | predict | [`Model::predict`], [`predict_quantiles`] |
 //! | solve an ordinary quantile regression exactly | [`quantile_regression`] |
 //! | fit a parametric quantile function robustly, to censored data too | [`qest`] |
+//! | regress on principal components that the responses help to find | [`targeted`] |
 //! | supply arrays that are not in memory | [`Source`] |
 //! | set threads, or interrupt a call | [`Control`] |
 
@@ -24,6 +25,7 @@ mod optimise;
 mod partial;
 pub mod qest;
 mod quantile;
+pub mod targeted;
 pub mod tensor;
 
 pub use control::Control;

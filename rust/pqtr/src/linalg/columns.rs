@@ -1,6 +1,6 @@
 //! A tall matrix stored by columns, for repeated products with vectors.
 
-use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 
 use super::inner::add_dot_products;
 use super::matvec::{Combination, Projection, Update};
@@ -32,7 +32,62 @@ impl Columns {
 
     /// The root of the sum of all squares.
     pub(crate) fn norm(&self) -> f64 {
-        super::vector::norm(&self.values[..self.count * self.stride])
+        super::vector::norm(self.entries())
+    }
+
+    /// All entries, with zeros between the columns that must stay zero.
+    #[inline(always)]
+    pub(crate) fn entries(&self) -> &[f64] {
+        &self.values[..self.count * self.stride]
+    }
+
+    #[inline(always)]
+    pub(crate) fn entries_mut(&mut self) -> &mut [f64] {
+        &mut self.values[..self.count * self.stride]
+    }
+
+    pub(crate) fn copy(&self) -> Self {
+        let mut copy = Self::zeros(self.rows, self.count);
+        copy.entries_mut().copy_from_slice(self.entries());
+        copy
+    }
+
+    /// Each row times its factor plus `shift`.
+    pub(crate) fn scaled_rows(&self, factors: &[f64], shift: f64) -> Self {
+        let mut scaled = self.copy();
+        for index in 0..self.count {
+            scaled
+                .column_mut(index)
+                .iter_mut()
+                .zip(factors)
+                .for_each(|(entry, factor)| *entry *= factor + shift);
+        }
+        scaled
+    }
+
+    /// `self' · other`
+    pub(crate) fn cross(&self, other: &Self) -> Array2<f64> {
+        let mut cross = vec![0.0; self.count * other.count];
+        for (index, row) in cross.chunks_mut(other.count.max(1)).enumerate() {
+            other.project(self.column(index), row);
+        }
+        Array2::from_shape_vec((self.count, other.count), cross).expect("an entry for each pair")
+    }
+
+    /// `self += factor · other · matrix`
+    pub(crate) fn add_product(&mut self, factor: f64, other: &Self, matrix: ArrayView2<f64>) {
+        let mut weights = vec![0.0; other.count];
+        for index in 0..self.count {
+            weights.iter_mut().enumerate().for_each(|(row, weight)| *weight = matrix[[row, index]]);
+            other.add_combination(factor, &weights, self.column_mut(index));
+        }
+    }
+
+    /// `factor · self · matrix`
+    pub(crate) fn times(&self, factor: f64, matrix: ArrayView2<f64>) -> Self {
+        let mut result = Self::zeros(self.rows, matrix.ncols());
+        result.add_product(factor, self, matrix);
+        result
     }
 
     pub(crate) fn rows(&self) -> usize {
@@ -144,8 +199,8 @@ impl Columns {
     }
 
     /// The dot product of each pair of columns, in the lower triangle.
-    pub(super) fn gram(&self) -> ndarray::Array2<f64> {
-        let mut gram = ndarray::Array2::zeros((self.count, self.count.next_multiple_of(LINE)));
+    pub(super) fn gram(&self) -> Array2<f64> {
+        let mut gram = Array2::zeros((self.count, self.count.next_multiple_of(LINE)));
         let out = gram.as_slice_mut().expect("a new array is contiguous");
         let layout = [Steps::new(self.count, self.stride), Steps::ONCE];
         add_dot_products(

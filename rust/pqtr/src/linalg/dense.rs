@@ -32,6 +32,12 @@ pub(crate) fn write_product(out: ArrayViewMut2<f64>, a: ArrayView2<f64>, b: Arra
     multiply(out, Accum::Replace, a, b);
 }
 
+pub(crate) fn product(left: ArrayView2<f64>, right: ArrayView2<f64>) -> Array2<f64> {
+    let mut out = Array2::zeros((left.nrows(), right.ncols()));
+    write_product(out.view_mut(), left, right);
+    out
+}
+
 /// `out = lower · right`, reading only the lower triangle of `lower`.
 pub(super) fn write_lower_product(
     out: ArrayViewMut2<f64>,

@@ -1,4 +1,4 @@
-//! Eigenvalues and eigenvectors of positive semi-definite matrices.
+//! Eigenvalues and eigenvectors of symmetric matrices.
 
 use faer::Side;
 use ndarray::{Array2, ArrayView2};
@@ -10,7 +10,7 @@ const FAILED: Error = Error::Breakdown("an eigendecomposition");
 
 /// The matrix over its largest entry, and that entry: faer's tolerances assume a scale near 1.
 fn normalised(matrix: ArrayView2<f64>) -> (Array2<f64>, f64) {
-    let scale = matrix.diag().fold(f64::MIN_POSITIVE, |most, value| most.max(*value));
+    let scale = matrix.fold(f64::MIN_POSITIVE, |most, value| most.max(value.abs()));
     (&matrix / scale, scale)
 }
 

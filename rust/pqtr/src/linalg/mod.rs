@@ -16,7 +16,7 @@ mod vector;
 pub(crate) use basis::Basis;
 pub(crate) use columns::Columns;
 pub(crate) use dense::{
-    add_gram, add_gram_in_parallel, cholesky_and_inverse, gram, inverse, mirror_lower,
+    add_gram, add_gram_in_parallel, cholesky_and_inverse, gram, inverse, mirror_lower, product,
     solve_positive, write_product,
 };
 pub(crate) use eigen::{eigenvalues, symmetric_eigen};

@@ -14,8 +14,8 @@ mod tiling;
 
 pub(crate) use modes::{cells, mode_gram, multiply_modes};
 pub use modes::{mode_product, unfold};
+pub(crate) use moments::{MAX_AXIS, SubjectSet, moments_of_sets};
 pub use moments::{Moments, moments};
-pub(crate) use moments::{SubjectSet, moments_of_sets};
 pub use projection::project;
 pub(crate) use projection::{inner_products, project_onto_each};
 pub(crate) use subjects::check_size;

@@ -12,7 +12,7 @@ use crate::error::{Error, Result, invalid};
 use crate::linalg::{largest, mirror_lower};
 
 /// The longest axis that may have a covariance matrix (2 GiB).
-const MAX_AXIS: usize = 16_384;
+pub(crate) const MAX_AXIS: usize = 16_384;
 
 /// The first and second moments of a set of subjects.
 #[derive(Clone, Debug)]

@@ -1,0 +1,286 @@
+"""Targeted principal components regression."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from . import _core, _plots
+from ._arguments import (
+    Floats,
+    check_same_index,
+    floats,
+    integer,
+    is_several,
+    real,
+    thread_count,
+    vector,
+)
+from ._report import FitWarning, Report, fields, normal_reach, table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+_TITLE = "Targeted principal components regression"
+_MOST_SHOWN = 20
+
+
+class Request(NamedTuple):
+    """The arguments of a fit, as the core reads them."""
+
+    x: Floats
+    y: Floats
+    ks: list[int]
+    rho: float
+    center: tuple[bool, bool]
+    scale: tuple[bool, bool]
+    penalty: float | None
+    n_jobs: int | None
+
+
+class _Setting(NamedTuple):
+    """What the fits of a path share."""
+
+    rows: int
+    rho: float
+    criterion: str
+    x_names: list[Any] | None
+    y_names: list[Any] | None
+    one_response: bool
+
+
+@dataclass(eq=False, repr=False)
+class TPCRFit:
+    """The result of `tpcr`.
+
+    `coef`, `intercept`, `Sigma`, `Sigma_X` and the errors are in the original units. The likelihood,
+    the criteria, `directions`, `spikes` and `noise_variance` are in working units, after any scaling.
+    """
+
+    k: int
+    coef: Floats
+    """A row for each predictor, and a column for each response."""
+    intercept: Floats
+    std_errors: Floats | None
+    """Shaped like `coef`; None with a ridge or on the boundary."""
+    Sigma: Floats
+    """The responses' covariance given the predictors."""
+    directions: Floats
+    spikes: Floats
+    """Each component's variance above `noise_variance`."""
+    noise_variance: float
+    x_scale: Floats
+    loglik: float
+    penalized_loglik: float
+    n_params: int
+    aic: float
+    bic: float
+    criterion: float
+    boundary: bool
+    """Whether a spike is 0, so that `coef` uses a direction with no excess variance."""
+    converged: bool
+    _factors: tuple[Floats, Floats, Floats] | None
+    _setting: _Setting
+    path: list[TPCRFit] = field(default_factory=list)
+    """The fit at each `k` that was tried, in increasing order."""
+
+    @property
+    def x_names(self) -> list[Any]:
+        return self._setting.x_names or [f"x{index}" for index in range(len(self.coef))]
+
+    @property
+    def y_names(self) -> list[Any]:
+        return self._setting.y_names or [f"y{index}" for index in range(len(self.Sigma))]
+
+    @property
+    def Sigma_X(self) -> Floats:
+        """The predictors' covariance under the model."""
+        return _core.spiked_covariance(
+            self.directions, self.spikes, self.noise_variance, self.x_scale
+        )
+
+    @property
+    def cov(self) -> Floats | None:
+        """The covariance of ``coef.ravel(order="F")``; None when `std_errors` is."""
+        if self._factors is None:
+            return None
+        return _core.coef_covariance(self.directions, self.x_scale, self._factors)
+
+    def predict(self, X: Any) -> Floats:
+        """A column for each response, or a vector if `Y` was one. Columns are matched by name."""
+        values, _ = _matrix("X", X, self._setting.x_names)
+        predictions = _core.predict_targeted(self.coef, self.intercept, np.atleast_2d(values))
+        return predictions[:, 0] if self._setting.one_response else predictions
+
+    def table(self, level: float = 0.95) -> DataFrame:
+        """Each coefficient by response and predictor, with any standard error and Wald interval."""
+        import pandas as pd
+
+        index = pd.MultiIndex.from_product(
+            [self.y_names, self.x_names], names=["response", "predictor"]
+        )
+        estimates = pd.DataFrame({"estimate": self.coef.ravel("F")}, index)
+        if self.std_errors is None:
+            return estimates
+        errors = self.std_errors.ravel("F")
+        lower, upper = (
+            self.coef.ravel("F") + side * normal_reach(level) * errors for side in (-1, 1)
+        )
+        return estimates.assign(std_error=errors, lower=lower, upper=upper)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draws the criterion against k."""
+        points = [(fit.k, fit.criterion, fit.boundary) for fit in self.path]
+        return _plots.criterion(points, self.k, self._setting.criterion, ax)
+
+    def summary(self) -> Report:
+        """The fit's figures, the criteria along the path, and each response's coefficients."""
+        path = [
+            (fit.k, fit.loglik, fit.aic, fit.bic, "boundary" * fit.boundary) for fit in self.path
+        ]
+        parts = [repr(self), table("Path", [("k", " log-likelihood", " AIC", " BIC", ""), *path])]
+        return Report("\n\n".join(parts + [self._coefficients(j) for j in range(len(self.Sigma))]))
+
+    def __repr__(self) -> str:
+        chosen = f", chosen by {self._setting.criterion}" * (len(self.path) > 1)
+        entries = [
+            ("rows", self._setting.rows),
+            ("predictors", len(self.coef)),
+            ("responses", len(self.Sigma)),
+            ("k", f"{self.k}{chosen}" + " (on the boundary)" * self.boundary),
+            ("rho", self._setting.rho),
+            ("log-likelihood", f"{self.loglik:.6g}" + " (not converged)" * (not self.converged)),
+        ]
+        return fields(_TITLE, entries)
+
+    def _coefficients(self, response: int) -> str:
+        title, names, shown = (
+            f"Coefficients for {self.y_names[response]!r}",
+            self.x_names,
+            np.arange(len(self.coef)),
+        )
+        if len(shown) > _MOST_SHOWN:
+            title += f" (the {_MOST_SHOWN} largest; table() has all)"
+            shown = np.sort(
+                np.argsort(-np.abs(self.coef[:, response] * self.x_scale))[:_MOST_SHOWN]
+            )
+        errors = self.std_errors
+        rows = [
+            (names[i], self.coef[i, response], "" if errors is None else errors[i, response])
+            for i in shown
+        ]
+        header = ("term", " estimate", "" if errors is None else " std. error")
+        return table(title, [header, ("(intercept)", self.intercept[response], ""), *rows])
+
+
+def tpcr(
+    X: Any,
+    Y: Any,
+    k: int | Iterable[int],
+    *,
+    rho: float = 0.0,
+    center_X: bool = True,
+    center_Y: bool = True,
+    scale_X: bool = False,
+    scale_Y: bool = False,
+    criterion: Literal["aic", "bic"] | float = "bic",
+    n_jobs: int | None = None,
+) -> TPCRFit:
+    """Regress `Y` on `k` principal components of `X` that are estimated with the help of `Y`.
+
+    Parameters
+    ----------
+    X, Y
+        Matrices or data frames of numbers, with a row for each subject. `Y` may be a vector.
+    k
+        The number of components, below the rank of `X`, or several to choose from.
+    rho
+        The ridge penalty ``rho / 2 * trace(inv(Sigma) @ coef.T @ coef)``, in working units. It is
+        needed unless there are more rows than predictors and responses together.
+    center_X, center_Y, scale_X, scale_Y
+        Whether to subtract each column's mean, and to divide it by its standard deviation. The
+        model takes the predictors to share a unit, so scale those that do not.
+    criterion
+        "aic", "bic", or the penalty on each parameter that is added to -2 log-likelihood.
+    n_jobs
+        The number of threads, as in `pqtr`.
+    """
+    check_same_index(X=X, Y=Y)
+    (x, x_names), (y, y_names) = _matrix("X", X), _matrix("Y", Y)
+    if x.ndim != 2:
+        raise ValueError(f"X: expected a matrix with a row for each subject, got shape {x.shape}")
+    penalty, criterion_name = _penalty(criterion)
+    ks = [
+        integer("k", count, 1)
+        for count in (k if isinstance(k, Iterable) and is_several(k) else [k])
+    ]
+    center, scale = (bool(center_X), bool(center_Y)), (bool(scale_X), bool(scale_Y))
+    responses = y[:, None] if y.ndim == 1 else y
+    request = Request(
+        x, responses, ks, real("rho", rho), center, scale, penalty, thread_count(n_jobs)
+    )
+    try:
+        described, best = _core.fit_targeted(request)
+    except ValueError as error:
+        if names := {"X": x_names, "Y": y_names}.get(str(error)[0]):
+            column = r"(?<=got )column (\d+)|cell \((\d+)\)"
+            error.args = (
+                re.sub(column, lambda at: f"column {names[int(at[1] or at[2])]!r}", str(error)),
+            )
+        raise
+    setting = _Setting(len(x), request.rho, criterion_name, x_names, y_names, y.ndim == 1)
+    path = [TPCRFit(**found, _setting=setting) for found in described]
+    for fit in path:
+        fit.path = path
+    if path[best].boundary:
+        message = (
+            f"at k = {path[best].k} a component has no variance above the noise, so the fit drifts "
+            "towards least squares and has no standard errors; k may be too large for the model"
+        )
+        warnings.warn(message, FitWarning, stacklevel=2)
+    if stalled := [fit.k for fit in path if not fit.converged]:
+        warnings.warn(f"the search did not converge for k = {stalled}", FitWarning, stacklevel=2)
+    return path[best]
+
+
+def _penalty(criterion: Any) -> tuple[float | None, str]:
+    """The penalty on each parameter (None for BIC's), and the criterion's name."""
+    if not isinstance(criterion, str):
+        return real("criterion", criterion), f"a penalty of {criterion:g}"
+    if criterion.lower() not in ("aic", "bic"):
+        raise ValueError(f'criterion: expected "aic", "bic" or a number, got {criterion!r}')
+    return (2.0 if criterion.lower() == "aic" else None), criterion.upper()
+
+
+def _matrix(
+    name: str, data: Any, wanted: list[Any] | None = None
+) -> tuple[Floats, list[Any] | None]:
+    """A vector or a matrix of numbers, and any names of its columns. It picks the `wanted` ones."""
+    if wanted and hasattr(data, "iloc") and data.ndim == 1:
+        data = data.to_dict()
+    columns = data if isinstance(data, Mapping) else getattr(data, "columns", None)
+    if columns is None:
+        values = floats(name, data)
+        if values.ndim not in (1, 2):
+            raise ValueError(
+                f"{name}: expected a matrix with a row for each subject, got shape {values.shape}"
+            )
+        return values, [data.name] if getattr(data, "name", None) else None
+    names = list(columns)
+    if len(set(names)) < len(names):
+        raise ValueError(f"{name} has more than one column of the same name")
+    if absent := set(wanted or ()) - set(names):
+        raise ValueError(
+            f"{name}: expected the columns of the fit, but it lacks {', '.join(sorted(map(str, absent)))}"
+        )
+    names = wanted or names
+    if not isinstance(data, Mapping) and (whole := np.asarray(data[names])).dtype.kind == "f":
+        return floats(name, whole), names
+    each = [vector(f"{name} column {column!r}", np.atleast_1d(data[column])) for column in names]
+    return np.column_stack(each) if each else np.empty((0, 0)), names
