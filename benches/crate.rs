@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use pqtr::ndarray::{Array1, Array2, ArrayD, Axis};
-use pqtr::{Control, CvOptions, Data, Options, Solver, Subjects, tensor};
+use pqtr::qest::{self, Family, Knots, Response, Settings};
+use pqtr::{Control, CvOptions, Data, Options, Solver, Subjects, targeted, tensor};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -70,9 +71,34 @@ fn solver(criterion: &mut Criterion) {
     }
 }
 
+fn other_methods(criterion: &mut Criterion) {
+    for count in [2_000, 200_000] {
+        let (design, y) = study(&[count, 3]);
+        let mut design: Array2<f64> = design.into_dimensionality().unwrap();
+        design.column_mut(2).fill(1.0);
+        let (response, settings) = (Response::new(y.view()), Settings::default());
+        for family in [Family::Normal, Family::Gamma, Family::Weibull, Family::Poisson] {
+            let fit = || {
+                assert!(qest::fit(family, design.view(), &response, &settings).unwrap().converged)
+            };
+            criterion.bench_function(&format!("qest/{family:?}/{count}"), |b| b.iter(fit));
+        }
+        let cox = || qest::fit_cox(design.view(), &response, &Knots::Automatic, &settings).unwrap();
+        criterion.bench_function(&format!("qest/cox/{count}"), |b| b.iter(cox));
+    }
+    for shape in [[200, 50], [5_000, 500]] {
+        let (x, y) = study(&shape);
+        let x: Array2<f64> = x.into_dimensionality().unwrap();
+        let x = x + y.view().insert_axis(Axis(1));
+        let y = y.sin().insert_axis(Axis(1));
+        let fit = || targeted::fit(x.view(), y.view(), &[2], &Default::default()).unwrap();
+        criterion.bench_function(&format!("targeted/{shape:?}"), |b| b.iter(fit));
+    }
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
-    targets = arrays, solver
+    targets = arrays, solver, other_methods
 }
 criterion_main!(benches);

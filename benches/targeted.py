@@ -1,4 +1,4 @@
-"""Targeted principal components regression beside scikit-learn: time, coverage and held-out error."""
+"""Targeted PCR beside scikit-learn: time, coverage and held-out error."""
 
 import os
 import warnings

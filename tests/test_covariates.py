@@ -58,7 +58,7 @@ def test_predict_matches_columns_by_name_and_keeps_the_coding():
 
 
 def test_redundant_covariates_are_dropped_and_named():
-    every_site = {site: SITE == site for site in ["leeds", "york", "bath"]}
+    every_site = {site: site == SITE for site in ["leeds", "york", "bath"]}
     table = {
         "age": AGE,
         **every_site,
@@ -92,6 +92,7 @@ def spoiled(values, value):
         ({"site": spoiled(SITE, " ")}, "'site' is missing for subject 7"),
         (pl.DataFrame({"site": spoiled(SITE.tolist(), None)}), "'site' is missing for subject 7"),
         (np.ma.masked_equal(CODED, AGE[7]), r"Z is masked for subject 7 at cell \(0\)"),
+        ({"age": (np.arange(120) % 40).astype(str)}, "'age' looks numeric"),
         ({"age": AGE.astype(str)}, "'age' looks numeric"),
         (pd.DataFrame({"age": spoiled(AGE, "n/a")}), "'age' looks numeric.*'n/a'"),
         ({"id": [f"s{i}" for i in range(120)]}, "'id' is a factor of 120 levels"),
@@ -122,6 +123,14 @@ def test_predict_needs_the_covariates_of_the_fit(table, message):
         pqtr(X, y, Z=COLUMNS).predict(X, table)
 
 
+def test_a_table_of_features_is_matched_by_name():
+    features = pd.DataFrame(X[:, 0], columns=list("abcde"))
+    fit = pqtr(features, y)
+    assert_close(fit.predict(features[list("ecdba")]), fit.fitted, 1e-12)
+
+
 def test_tables_in_different_orders_are_refused():
+    with pytest.raises(ValueError, match=r"y and Z\['age'\] have different indexes"):
+        pqtr(X, pd.Series(y), Z={"age": pd.Series(AGE)[::-1]})
     with pytest.raises(ValueError, match="y and Z have different indexes"):
         pqtr(X, pd.Series(y), Z=pd.DataFrame(COLUMNS).sort_values("age"))

@@ -65,7 +65,7 @@ def test_row_order(kind):
         assert_close(shuffled.fitted, fit.fitted[order], 1e-8)
 
 
-@pytest.mark.parametrize(("n", "shape"), [(3000, (20, 20)), (50, (40, 41, 42)), (150, (500, 4))])
+@pytest.mark.parametrize(("n", "shape"), [(3000, (20, 20)), (50, (40, 41, 42)), (200, (700, 4))])
 def test_thread_count_changes_no_bit(n, shape):
     X, y, Z = simulate(n, shape, covariates=1)
     one = pqtr_cv(X, y, [0.2, 0.5], Z, [1, 2], n_jobs=1)
@@ -107,7 +107,7 @@ HOLDERS = {
     "record": record_field,
     **{
         dtype: lambda X, dtype=dtype: X.astype(dtype)
-        for dtype in "f4 f2 g u1 i1 i2 u2 i4 i8 >f8 >f4 >i2".split()
+        for dtype in ["f4", "f2", "g", "u1", "i1", "i2", "u2", "i4", "i8", ">f8", ">f4", ">i2"]
     },
 }
 

@@ -49,7 +49,7 @@ def test_random_problems(seed):
 
 
 @pytest.mark.parametrize(
-    "shape", [(130, 110), (41, 37, 29), (500, 3), (2, 450), (3, 420, 5), (11, 13, 9, 17), (1500,)]
+    "shape", [(130, 110), (41, 37, 29), (500, 3), (2, 450), (3, 650, 5), (11, 13, 9, 17), (1500,)]
 )
 def test_shapes_that_span_several_tiles(shape):
     X, y, Z = simulate(61 if np.prod(shape) > 2000 else 251, shape, covariates=1)

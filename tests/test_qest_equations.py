@@ -239,11 +239,12 @@ def test_running_out_of_steps_is_reported():
         assert not fit_model("gamma", *draw("gamma", 150, observed="ct"), maxit=1).converged
 
 
-def test_equations_without_a_root_never_converge():
-    data, formula = draw("cox", 200, observed="c")
+@pytest.mark.parametrize("model", ["cox", "weibull", "gamma", "lognormal"])
+def test_a_group_without_events_never_converges(model):
+    data, formula = draw(model, 200, observed="c")
     data["x"] = 1.0 * (~data["d"] & (data.index % 2 == 0))
     with pytest.warns(FitWarning) as caught:
-        assert not fit_model("cox", data, formula).converged
+        assert not fit_model(model, data, formula).converged
     assert "did not converge" in str(caught[0].message)
 
 

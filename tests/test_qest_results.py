@@ -113,6 +113,37 @@ def test_collinear_columns_are_dropped_and_named():
         assert "twice" in fit.summary()
 
 
+def test_new_rows_are_coded_as_the_fit_coded_them():
+    doses = np.resize([1, 2, 4], 240)
+    fit = qlm("y ~ dose", DATA.assign(dose=pd.Categorical(doses)))
+    assert_close(fit.predict({"dose": doses[:3]}), fit.fitted[:3], 1e-12)
+    with pytest.raises(ValueError, match="site is 1 for row 0, a level that the fit never saw"):
+        qlm("y ~ site", DATA).predict({"site": [1, 2]})
+    with pytest.raises(TypeError, match="'x': expected real numbers"):
+        qlm("y ~ x", DATA).predict({"x": "tall"})
+    cox = qcoxph(COX, DATA)
+    assert cox.cdf({"x": [0.1, 0.2], "site": "york", "y": 1.0}).shape == (2,)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "Int8", "float32"])
+def test_narrow_numbers_do_not_overflow(dtype):
+    wide = DATA.assign(age=np.arange(240) % 70 + 20.0, dose=np.resize([1, 5, 9], 240))
+    narrow, formula = (
+        wide.astype({"age": dtype, "dose": dtype}),
+        "age * 9 + y ~ age:dose + I(age**2)",
+    )
+    fit = qlm(formula, wide)
+    assert_close(qlm(formula, narrow).coef, fit.coef, 1e-12)
+    assert_close(fit.predict(narrow), fit.fitted, 1e-12)
+
+
+def test_negation_dotted_names_and_blank_text():
+    data = DATA.assign(censored=~DATA["d"]).rename(columns={"y": "follow.up", "x": "log.dose"})
+    data.loc[3, "site"] = " "
+    fit = qcoxph("Surv(z, follow.up, ~censored) ~ I(2 * log.dose) + site", data)
+    assert_close(fit.coef * [2, 1, 1], qcoxph(COX, DATA.drop(3)).coef, 1e-7)
+
+
 def test_qlm():
     fit, full = qlm("y ~ x", DATA, start=[1, 1]), qest("y ~ x", DATA, Qnorm())
     assert_close(np.append(np.log(fit.sigma), fit.coef), full.coef, 1e-8)
@@ -286,9 +317,11 @@ def spoiled(column, value):
         ({"formula": "y ~ nothing"}, "formula: .*nothing"),
         ({"formula": "Surv(time, d) ~ x"}, "formula: .*time"),
         ({"formula": "site ~ x"}, "y: expected real numbers"),
-        ({"formula": "y ~ np.log(x - 0.5)"}, r"np.log\(x - 0.5\) is nan for row"),
+        ({"formula": "y ~ np.log(x - 0.5)"}, r"np.log\(x - 0.5\)` contains null"),
         ({"formula": "Surv(y, d + 1) ~ x"}, "status == 2"),
         ({"formula": "Surv(y, x > 2) ~ x"}, "at least one event"),
+        ({"formula": "y ~ pd.cut(x, [0, 0.3, 0.6])"}, "contains null"),
+        ({"formula": "y ~ x | site"}, "formula: expected text"),
         ({"formula": "y ~ 0"}, "a column that is not zero"),
         ({"formula": "y ~ x + strata(site)"}, r"strata\(\) terms are not supported"),
         ({"data": spoiled("y", np.inf)}, "y is inf for row 107"),
@@ -345,7 +378,7 @@ def test_an_exception_in_q_reaches_the_caller_with_a_note():
         (lambda: qcoxph(COX, DATA).predict({"x": 0.5, "site": "hull"}), "never saw"),
         (lambda: qcoxph(COX, DATA).predict({"site": "york"}), "a column named x"),
         (lambda: qcoxph(COX, DATA).predict({"x": np.nan, "site": "york"}), "x is missing"),
-        (lambda: qcoxph(COX, DATA).predict({"x": "tall", "site": "york"}), "x"),
+        (lambda: qcoxph(COX, DATA).survfit(times=[]), "times: expected"),
         (lambda: qcoxph(COX, DATA).predict(p=50), "p: expected"),
         (lambda: qcoxph(COX, DATA).cdf({"x": 0.5, "site": "york"}), "a column named"),
         (lambda: qcoxph(COX, DATA).survfit(band="logit"), "band: expected"),

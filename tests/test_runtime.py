@@ -33,10 +33,9 @@ def test_import_loads_numpy_alone():
     code = """
         import subprocess, sys
         show = "import sys, {}; print(*{{name.split('.')[0] for name in sys.modules}})"
-        ours, base = (
-            set(subprocess.check_output([sys.executable, "-c", show.format(name)], text=True).split())
-            for name in ("pqtr", "numpy")
-        )
+        def loaded(name):
+            return subprocess.check_output([sys.executable, "-c", show.format(name)], text=True)
+        ours, base = (set(loaded(name).split()) for name in ("pqtr", "numpy"))
         print({name for name in ours - base - sys.stdlib_module_names if name[0] != "_"})
     """
     assert run(code) == "{'pqtr'}"
@@ -71,8 +70,8 @@ def test_fits_from_several_threads():
 
 LONG_CALLS = {
     "pass": "X = [*rng.random((9, 300, 300))] * 3000; call = lambda: pqtr(X, y[:27000])",
-    "blocks": "X = [*rng.random((9, 300, 300)).astype('f2')] * 3000; call = lambda: pqtr(X, y[:27000])",
-    "folds": "X = rng.random((3000, 40, 40)); call = lambda: pqtr_cv(X, y[:3000], u_grid=range(20, 41))",
+    "blocks": "X = [*rng.random((9, 300, 300)).astype('f2')] * 3000; call = lambda: pqtr(X, y)",
+    "folds": "X = rng.random((3000, 40, 40)); call = lambda: pqtr_cv(X, y[:3000], u_grid=[40])",
     "solver": "A = rng.random((6000, 2500)); call = lambda: quantile_regression(A, y[:6000])",
     "factorisation": "X = rng.random((20, 4000, 2)); call = lambda: pqtr(X, y[:20])",
 }

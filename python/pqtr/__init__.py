@@ -30,7 +30,6 @@ __all__ = [
     "Surv",
     "SurvivalCurves",
     "TPCRFit",
-    "tpcr",
     "__version__",
     "invert_quantiles",
     "pqtr",
@@ -39,5 +38,6 @@ __all__ = [
     "qest",
     "qlm",
     "quantile_regression",
+    "tpcr",
     "wtrunc",
 ]

@@ -36,7 +36,7 @@ def integer(name: str, value: Any, least: int = 0) -> int:
         value = int(value) if whole else operator.index(value)
     if not least <= value < 2**63:
         raise ValueError(f"{name}: expected an integer from {least} to 2**63 - 1, got {value}")
-    return value
+    return int(value)
 
 
 def thread_count(n_jobs: Any) -> int | None:
@@ -147,14 +147,28 @@ def label_codes(name: str, values: Any) -> list[int] | None:
 
 def check_same_index(**inputs: Any) -> None:
     """Subjects are paired by position, so pandas inputs that say otherwise are refused."""
-    first = None
-    for name, value in inputs.items():
-        if not hasattr(value, "iloc"):
-            continue
-        if first is None:
-            first = name
-        elif len(value) == len(inputs[first]) and not value.index.equals(inputs[first].index):
+    indexed = []
+    for name, given in inputs.items():
+        if hasattr(given, "iloc"):
+            indexed.append((name, given.index))
+        elif isinstance(given, dict):
+            indexed += [
+                (f"{name}[{key!r}]", v.index) for key, v in given.items() if hasattr(v, "iloc")
+            ]
+    for name, index in indexed[1:]:
+        first, expected = indexed[0]
+        if len(index) == len(expected) and not index.equals(expected):
             raise ValueError(
                 f"{first} and {name} have different indexes; put them in the same order, "
                 "or pass .to_numpy() to pair them by position"
             )
+
+
+def by_name(name: str, data: Any, wanted: list[Any] | None) -> Any:
+    """A table's `wanted` columns, in that order. Anything else is returned as it is."""
+    if wanted is None or not hasattr(data, "columns"):
+        return data
+    if absent := set(wanted) - set(data.columns):
+        lacking = ", ".join(sorted(map(str, absent)))
+        raise ValueError(f"{name}: expected the columns of the fit, but it lacks {lacking}")
+    return data[wanted]

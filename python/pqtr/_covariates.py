@@ -9,6 +9,8 @@ import numpy as np
 
 from ._arguments import Floats, as_array, floats, is_missing, labels, sorted_levels, vector
 
+# Whole numbers in text are taken as codes, such as those of sites, only if there are this few.
+_MOST_CODES = 20
 _NUMERAL = re.compile(r"\s*[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?\s*")
 
 
@@ -49,7 +51,7 @@ class Covariates:
         return self._matrix(list(columns.values()), count)
 
     def _matrix(self, columns: list[Any], count: int) -> Floats:
-        blocks = []
+        blocks: list[Floats] = []
         for (name, levels), column in zip(self.levels.items(), columns, strict=True):
             where = f"Z column {name!r}" if self.named else f"Z column {len(blocks)}"
             block = (
@@ -126,7 +128,10 @@ def levels_of(where: str, column: Any) -> list[Any] | None:
         return [level for level in order if level in present]
     numerals = [found for level in levels if (found := _NUMERAL.fullmatch(str(level)))]
     mixed = any(not isinstance(level, str | bytes) for level in levels)
-    if mixed or (2 * len(numerals) > len(levels) and any(found[1] for found in numerals)):
+    if mixed or (
+        2 * len(numerals) > len(levels)
+        and (len(numerals) > _MOST_CODES or any(found[1] for found in numerals))
+    ):
         odd = [level for level in levels if not _NUMERAL.fullmatch(str(level))] or levels[-1:]
         raise TypeError(
             f"{where} looks numeric but holds text such as {odd[0]!r}; "

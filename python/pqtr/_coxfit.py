@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from . import _core, _plots
 from ._arguments import Floats, floats, real
-from ._formula import Names, caller_names, naming_rows
+from ._formula import Names, caller_names
 from ._qfit import Estimate, level_list, responses
 from ._report import table
+from ._tables import naming_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,7 +114,7 @@ class CoxFit(Estimate):
 
     def cdf(self, newdata: Any = None) -> Floats:
         """The probability of failure by each new row's time."""
-        rows = self._rows(newdata, caller_names(1), observed=True)
+        rows = self._rows(newdata, caller_names(1), "time")
         with naming_rows(rows.frame):
             return self._hazards.distribution(rows.design, responses(rows))[0]
 
@@ -137,11 +138,13 @@ class CoxFit(Estimate):
         design, labels = self.means[None], ["mean covariates"]
         if newdata is not None:
             frame, design, _ = self._rows(newdata, caller_names(1))
-            covariates = frame[self._study.terms.columns].to_dict("records")
+            covariates = frame[list(self._study.terms.columns)].to_dict("records")
             labels = [
                 ", ".join(f"{name} = {value}" for name, value in row.items()) for row in covariates
             ]
         at = np.unique(self._study.rows.y) if times is None else floats("times", times).flatten()
+        if not at.size:
+            raise ValueError("times: expected at least one, got none")
         survival, cumhaz, errors, *limits = self._hazards.curves(
             design, at, band, real("level", level)
         )
@@ -167,7 +170,7 @@ class CoxFit(Estimate):
     def _predictions(self, newdata: Any, kind: str, names: Names) -> tuple[Floats, Floats]:
         _check_choice("kind", kind, get_args(Kind))
         frame, design, observed = self._rows(
-            newdata, names, observed=kind in ("expected", "survival")
+            newdata, names, "all" if kind in ("expected", "survival") else None
         )
         if kind in ("lp", "risk") or observed is None:
             values, errors = _core.linear_predictor(design - self.means, self.coef, self.cov)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arguments import Floats, floats, real, vector
-from ._formula import as_frame, naming_rows
+from ._tables import as_frame, naming_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -129,8 +129,8 @@ class Evaluator:
                 result = self._function(theta, tau, self._chunks[start, stop], *self._args)
         except Exception as error:
             error.add_note(
-                f"Q raised this at theta = {theta}. It got {shape[0]} rows of data and tau of shape "
-                f"{tau.shape}, so a value for each row must be a NumPy column of shape ({shape[0]}, 1)."
+                f"Q raised this at theta = {theta}. It got tau of shape {tau.shape}, so a value "
+                f"for each row must be a NumPy column of shape ({shape[0]}, 1)."
             )
             raise
         values = floats("the result of Q", result)
@@ -142,7 +142,7 @@ class Evaluator:
 def invert_quantiles(
     Q: QuantileFunction, theta: ArrayLike, y: ArrayLike, data: Any, args: tuple[Any, ...] = ()
 ) -> Floats:
-    """The level at which ``Q(theta, tau, data)`` equals `y`, for each row: its distribution function."""
+    """Each row's distribution function: the level at which ``Q(theta, tau, data)`` equals `y`."""
     frame, values = as_frame("data", data), vector("y", y)
     if len(values) != len(frame):
         raise ValueError(f"y: expected a value for each of {len(frame)} rows, got {len(values)}")

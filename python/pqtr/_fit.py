@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arguments import Floats, check_same_index, thread_count
+from ._arguments import Floats, by_name, check_same_index, thread_count
 from ._covariates import Covariates
 from ._report import Report, fields, table
 from ._scans import new_scans
@@ -43,6 +43,7 @@ class Fit:
     dropped: list[str]
     """The covariates that the intercept and the other covariates explain."""
     _covariates: Covariates
+    _x_columns: list[Any] | None
 
     @property
     def u(self) -> tuple[int, ...]:
@@ -190,6 +191,7 @@ def _predict(
         fitted = np.column_stack([fit.fitted for fit in fits])
         return _core.uncross(fitted, [fit.tau for fit in fits])[0]
     check_same_index(X=X, Z=Z)
+    X = by_name("X", X, fits[0]._x_columns)
     scans = new_scans(X, subject_axis, fits[0].coef.shape)
     z = fits[0]._covariates.encode(Z, len(scans.data))
     return _core.predict(fits, scans, z, thread_count(n_jobs))

@@ -124,7 +124,7 @@ def pqtr(
     check_same_index(X=X, y=y, Z=Z)
     problem = _problem(X, y, tau, Z, ridge, maxit, tol, ties, subject_axis, n_jobs)
     described = _core.fit(problem, None if u is None else _dimensions("u", u))
-    fits = _build(Fit, described, problem.covariates)
+    fits = _build(Fit, described, problem.covariates, X)
     return fits if is_several(tau) else fits[0]
 
 
@@ -196,7 +196,7 @@ def pqtr_cv(
         label_codes("groups", groups),
         integer("seed", seed),
     )
-    fits = _build(CVFit, described, problem.covariates)
+    fits = _build(CVFit, described, problem.covariates, X)
     if failures := {u: why for fit in fits for u, why in fit.cv_failures.items()}:
         reasons = "; ".join(f"u = {u}: {why}" for u, why in list(failures.items())[:3])
         message = f"{len(failures)} candidates failed and were left out ({reasons})"
@@ -238,10 +238,13 @@ def _dimensions(name: str, u: Any) -> list[int]:
 
 
 def _build(
-    kind: type[F], described: list[dict[str, Any]], covariates: Covariates
+    kind: type[F], described: list[dict[str, Any]], covariates: Covariates, X: Any
 ) -> QuantileFits[F]:
+    columns = list(X.columns) if hasattr(X, "columns") else None
     for fields in described:
         fields["dropped"] = [covariates.names[index] for index in fields["dropped"]]
-    fits = tuple([kind(**fields, _covariates=covariates) for fields in described])
+    fits = tuple(
+        [kind(**fields, _covariates=covariates, _x_columns=columns) for fields in described]
+    )
     warn_about(fits[0].dropped, all(fit.converged for fit in fits), stacklevel=3)
     return QuantileFits(fits)

@@ -19,9 +19,10 @@ from ._families import (
     WeightFunction,
     level_weight,
 )
-from ._formula import Study, caller_names, naming_rows, read
+from ._formula import Study, caller_names, read
 from ._qfit import QFit, QLinearFit
 from ._report import FitWarning, warn_about
+from ._tables import naming_rows
 
 
 class Options(TypedDict, total=False):
@@ -101,7 +102,7 @@ def qest(
     study = read(formula, data, caller_names(1), weights=weights, offset=offset)
     column = offset if isinstance(offset, str) else None
     if isinstance(Q, Family):
-        shift = _poisson_shift(study.rows.y) if Q == Qpois() else 0.0
+        shift = _poisson_shift(study.rows.y) if Qpois() == Q else 0.0
         study = study._replace(rows=study.rows._replace(y=study.rows.y + shift))
         found = _fit_family(Q, study, _controls(start, wtau, ntau, **options))
         return QFit(**found, Q=Q, _args=(), _offset_column=column, _shift=shift)
@@ -237,8 +238,9 @@ def _checked(
     distance, identified, smooth = (found.pop(key) for key in ("distance", "identified", "smooth"))
     warn_about(dropped, True, stacklevel)
     problems = {
-        f"the fit did not converge: it is {distance:.3g} standard errors from a root after "
-        f"{found['iterations']} steps; check the model, or try another start": found["converged"],
+        f"the fit did not converge after {found['iterations']} steps (distance {distance:.3g}). "
+        "A group without events, many tied responses or too many knots can leave the equations "
+        "with no root": found["converged"],
         "the parameters are not all identified, so the covariance is NaN": identified,
         "Q does not seem smooth in theta; the covariance uses differences of the equations": smooth,
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from . import _core, _plots
 from ._arguments import Floats, floats, vector
 from ._families import Evaluator, Family, QuantileFunction
-from ._formula import Names, Observations, Study, as_frame, caller_names, naming_rows, per_row
+from ._formula import Names, Observations, Study, caller_names
 from ._report import Report, fields, normal_reach, table
+from ._tables import as_frame, naming_rows, per_row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,7 +88,7 @@ class Estimate:
         return np.column_stack([self.coef - reach, self.coef + reach])
 
     def uniformity(self) -> DataFrame:
-        """The Kaplan-Meier distribution of `levels`, which follows `expected` under a correct model."""
+        """The Kaplan-Meier distribution of `levels`; a correct model follows `expected`."""
         import pandas as pd
 
         columns = _core.uniformity(self._study.rows, self.levels, self.entry_levels)
@@ -141,7 +142,9 @@ class Estimate:
             rows.append((name, *((" dropped", "", "", "") if name in self.dropped else test)))
         return table(title, rows)
 
-    def _rows(self, newdata: Any, names: Names, observed: bool = False) -> Rows:
+    def _rows(
+        self, newdata: Any, names: Names, observed: Literal["time", "all"] | None = None
+    ) -> Rows:
         """The new rows, or else those of the fit."""
         terms, frame, design, rows, _ = self._study
         if newdata is None:
@@ -150,7 +153,7 @@ class Estimate:
         return Rows(
             frame,
             terms.design(frame, names),
-            terms.observations(frame, names) if observed else None,
+            terms.observations(frame, names, observed == "time") if observed else None,
         )
 
 
@@ -189,7 +192,7 @@ class QFit(Estimate):
 
     def cdf(self, newdata: Any = None, *, offset: ArrayLike | None = None) -> Floats:
         """The distribution function at each new row's response."""
-        rows = self._rows(newdata, caller_names(1), observed=True)
+        rows = self._rows(newdata, caller_names(1), "time")
         with naming_rows(rows.frame):
             if not isinstance(self.Q, Family):
                 return _core.invert(

@@ -13,6 +13,7 @@ import numpy as np
 from . import _core, _plots
 from ._arguments import (
     Floats,
+    by_name,
     check_same_index,
     floats,
     integer,
@@ -22,6 +23,7 @@ from ._arguments import (
     vector,
 )
 from ._report import FitWarning, Report, fields, normal_reach, table
+from ._tables import as_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,8 +61,8 @@ class _Setting(NamedTuple):
 class TPCRFit:
     """The result of `tpcr`.
 
-    `coef`, `intercept`, `Sigma`, `Sigma_X` and the errors are in the original units. The likelihood,
-    the criteria, `directions`, `spikes` and `noise_variance` are in working units, after any scaling.
+    `coef`, `intercept`, `Sigma`, `Sigma_X` and the errors are in the original units. The
+    likelihood, the criteria, `directions`, `spikes` and `noise_variance` are after any scaling.
     """
 
     k: int
@@ -264,7 +266,8 @@ def _matrix(
     """A vector or a matrix of numbers, and any names of its columns. It picks the `wanted` ones."""
     if wanted and hasattr(data, "iloc") and data.ndim == 1:
         data = data.to_dict()
-    columns = data if isinstance(data, Mapping) else getattr(data, "columns", None)
+    data = by_name(name, as_frame(name, data) if isinstance(data, Mapping) else data, wanted)
+    columns = getattr(data, "columns", None)
     if columns is None:
         values = floats(name, data)
         if values.ndim not in (1, 2):
@@ -275,12 +278,7 @@ def _matrix(
     names = list(columns)
     if len(set(names)) < len(names):
         raise ValueError(f"{name} has more than one column of the same name")
-    if absent := set(wanted or ()) - set(names):
-        raise ValueError(
-            f"{name}: expected the columns of the fit, but it lacks {', '.join(sorted(map(str, absent)))}"
-        )
-    names = wanted or names
-    if not isinstance(data, Mapping) and (whole := np.asarray(data[names])).dtype.kind == "f":
+    if (whole := np.asarray(data)).dtype.kind == "f":
         return floats(name, whole), names
-    each = [vector(f"{name} column {column!r}", np.atleast_1d(data[column])) for column in names]
+    each = [vector(f"{name} column {column!r}", data[column]) for column in names]
     return np.column_stack(each) if each else np.empty((0, 0)), names

@@ -1,5 +1,6 @@
 //! Each kernel against its naive twin, on every instruction set that this CPU has.
 
+use super::matvec::{Combination, Projection, Update};
 use super::*;
 
 const SIZES: [usize; 14] = [1, 2, 3, 4, 5, 7, 8, 9, 15, 17, 24, 31, 33, 50];
@@ -77,5 +78,34 @@ fn dot_products_match_the_naive_loop() {
         assert_lower_triangle(&gram, size, |i, j| {
             offsets.clone().map(|k| entry(i, k) * entry(j, k)).sum()
         });
+    });
+}
+
+#[test]
+fn matrix_vector_products_match_the_naive_loops() {
+    each_case(|cpu, rows, count| {
+        // Long enough, for some sizes, to take more than one block of rows.
+        let rows = if rows == 50 { 2053 } else { rows };
+        let (stride, vector, weights) =
+            (rows.next_multiple_of(LINE), &integers(rows, 5), &integers(count, 6));
+        let values = &integers(stride * count, 7);
+        let entry = |i: usize, j: usize| values[j * stride + i];
+
+        let mut out = vec![0.5; count];
+        cpu.run(Projection { values, stride, vector, out: &mut out });
+        assert!(
+            (0..count).all(|j| out[j] == (0..rows).map(|i| entry(i, j) * vector[i]).sum::<f64>())
+        );
+
+        let mut out = vector.clone();
+        cpu.run(Combination { values, stride, factor: 2.0, weights, out: &mut out });
+        let combined = |i: usize| (0..count).map(|j| entry(i, j) * weights[j]).sum::<f64>();
+        assert!((0..rows).all(|i| out[i] == vector[i] + 2.0 * combined(i)));
+
+        let mut updated = values.clone();
+        cpu.run(Update { values: &mut updated, stride, vector, weights });
+        let change =
+            |index: usize| vector.get(index % stride).map_or(0.0, |v| v * weights[index / stride]);
+        assert!((0..values.len()).all(|index| updated[index] == values[index] - change(index)));
     });
 }

@@ -3,10 +3,11 @@
 
 use super::simd::{LINE, vectorised};
 
-/// For each of `N` series, the sum of `terms(i)` over `i < len`.
+/// For each of `N` series, the sum of `terms` over the entries of equally long `inputs`.
 ///
 /// Floating-point sums may not be reordered, so the lanes are written out.
 #[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "one index runs through every input")]
 pub(crate) fn lane_sums<const N: usize, const INPUTS: usize>(
     inputs: [&[f64]; INPUTS],
     terms: impl Fn([f64; INPUTS]) -> [f64; N],

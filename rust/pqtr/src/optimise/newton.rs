@@ -105,7 +105,13 @@ impl Newton<'_> {
             let standardiser = at.standardiser();
             let standardised = standardiser.dot(&at.score);
             let distance = length(&standardised);
-            let (mut converged, mut next) = (distance < self.tol, None);
+            let newton_step = at.inverse_jacobian().map(|inverse| inverse.dot(&at.score));
+            // Where a parameter runs off to infinity the score fades away, but the step does not.
+            let is_short =
+                |(step, scale): (&f64, &f64)| step.abs() <= scale * (10.0 * self.tol).max(0.01);
+            let settled =
+                newton_step.as_ref().is_none_or(|step| step.iter().zip(self.scales).all(is_short));
+            let (mut converged, mut next) = (settled && distance < self.tol, None);
             if distance < nearest {
                 (nearest, nearest_at) = (distance, iterations);
             }
@@ -118,19 +124,18 @@ impl Newton<'_> {
                         .filter(|at| length(&standardiser.dot(&at.score)) < distance)
                         .map(|at| (trial, at)))
                 };
-                if let Some(step) = at.inverse_jacobian().map(|inverse| cap(inverse.dot(&at.score)))
-                {
+                if let Some(step) = newton_step.map(cap) {
                     let halvings = if distance < NOISE { 1 } else { 7 };
                     let mut trials =
                         (0..halvings).map(|halving| attempt(&step * 0.5_f64.powi(halving)));
                     next = trials.find_map(Result::transpose).transpose()?;
-                    converged = next.is_none() && distance < NOISE;
+                    converged = settled && next.is_none() && distance < NOISE;
                 }
                 if next.is_none() && !converged && at.exact {
                     let jacobian = standardiser.dot(&at.jacobian);
                     next = damping
                         .search(jacobian.view(), standardised.view(), |step| attempt(cap(step)))?;
-                    converged = next.is_none() && distance < NOISE;
+                    converged = settled && next.is_none() && distance < NOISE;
                 }
             }
             if next.is_none() && !at.exact {

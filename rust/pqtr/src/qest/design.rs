@@ -62,6 +62,18 @@ impl Design {
         Ok((Self::new(centred.view(), rows, control)?, offset + first))
     }
 
+    /// Whether the rows with an event fix every coordinate. If not, a coefficient can run off to
+    /// infinity, where the censored rows' equations fade into rounding and pass for a root.
+    pub(super) fn is_fixed_by_events(&self, rows: &Rows, control: &Control) -> Result<bool> {
+        if rows.event.iter().all(|&event| event) {
+            return Ok(true);
+        }
+        let events: Vec<usize> = (0..rows.len()).filter(|&i| rows.event[i]).collect();
+        Ok(Basis::new(self.columns.select_rows(&events), |_, _| 1e-7, control)?
+            .redundant
+            .is_empty())
+    }
+
     pub(super) fn rank(&self) -> usize {
         self.columns.count()
     }

@@ -56,6 +56,7 @@ pub fn fit(
         control.enter(|| settings.solve(&|theta, _| equations(theta), &scales, starts.map(Ok)))?;
 
     let mut estimate = coordinates.estimate(root, rows.used());
+    estimate.converged &= orthogonal.is_fixed_by_events(rows, control)?;
     let at = |values: &[f64]| {
         family.distribution(estimate.coef.view(), design, response.offset, aview1(values), control)
     };

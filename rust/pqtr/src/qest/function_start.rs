@@ -133,8 +133,7 @@ fn estimate_levels(
             .iter()
             .enumerate()
             .map(|(j, log_rate)| (log_ratio + log_rate).exp() * pieces.exposure(j, y));
-        // `max` and `min`, unlike `clamp`, also replace a NaN.
-        f64::min(1.0 - 1e-4, f64::max(1e-4, -(-parts.sum::<f64>()).exp_m1()))
+        (-(-parts.sum::<f64>()).exp_m1()).clamp(1e-4, 1.0 - 1e-4)
     };
     Ok((rows.y.iter().zip(design.predictor(beta)).map(level).collect(), knots[0]))
 }

@@ -311,7 +311,7 @@ impl Reader<'_> {
         } else if self.is_interleaved() {
             let mut anchors: Vec<usize> = origins.clone().collect();
             anchors.dedup_by(|next, kept| next.abs_diff(*kept) < LINE_BYTES);
-            anchors.extend(origins.last());
+            anchors.extend(origins.clone().next_back());
             for segment in segments {
                 for anchor in &anchors {
                     let first = anchor.wrapping_add_signed(segment.from * size);

@@ -13,8 +13,8 @@ use crate::linalg::{
     Ahead, Cpu, LINE, Steps, add_dot_products, add_gram_in_parallel, add_outer_products,
 };
 
-/// Past this length, a Gram matrix and a tile no longer fit the second cache together.
-const LONG_AXIS: usize = 384;
+/// Past this length, a Gram matrix for each task would take too much memory.
+const LONG_AXIS: usize = 640;
 /// Values in a tile that serves one slow axis.
 const FIBRE_TILE: usize = 16 << 10;
 /// Values in a tile that all threads share.
@@ -59,6 +59,13 @@ impl Pass<'_> {
             (0..grams.len()).partition(|&axis| self.dims[axis] > LONG_AXIS);
         let (slow, fast) = short.split_at(short.partition_point(|&axis| axis < whole));
 
+        // A large Gram matrix is worth loading only for many outer products.
+        let is_wide = fast.last().is_some_and(|&axis| self.dims[axis] > 16 * LINE);
+        let batch = if is_wide {
+            batch.max((12 * LINE / regions[0].rows).next_multiple_of(LINE))
+        } else {
+            batch
+        };
         self.sweep(&regions, batch, fast, Some(sums), grams)?;
         for &axis in slow {
             // Dot products need some length, and each run of the source some whole cache lines.
