@@ -168,7 +168,7 @@ def test_the_log_normal_family_matches_its_quantile_function(observed):
     )
     assert np.all(np.abs(fit.coef - plain.coef) < 0.01 * fit.std_errors)
     assert_allclose(fit.std_errors, plain.std_errors, rtol=0.015)
-    assert_close(fit.density, plain.density, 0.05)
+    assert_close(fit.density, plain.density, 1e-3)
 
 
 @pytest.mark.parametrize(("model", "observed"), SETTINGS)

@@ -24,8 +24,8 @@ __all__ = [
     "fit_family",
     "fit_function",
     "fit_targeted",
+    "function_distribution",
     "function_quantiles",
-    "invert",
     "linear_predictor",
     "predict",
     "predict_targeted",
@@ -92,7 +92,9 @@ def family_distribution(
 def function_quantiles(
     function: Evaluator, theta: Sequence[float], count: int, levels: Sequence[float]
 ) -> Floats: ...
-def invert(function: Evaluator, theta: Sequence[float], y: Floats) -> Floats: ...
+def function_distribution(
+    function: Evaluator, theta: Sequence[float], y: Floats
+) -> list[Floats]: ...
 def linear_predictor(design: Floats, coef: Floats, cov: Floats) -> list[Floats]: ...
 def uniformity(rows: Observations, levels: Floats, entry_levels: Floats) -> list[Floats]: ...
 def risk_table(rows: Observations, times: Floats) -> list[Floats]: ...

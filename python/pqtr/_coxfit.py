@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from . import _core, _plots
 from ._arguments import Floats, floats, real
 from ._formula import Names, caller_names
-from ._qfit import Estimate, level_list, responses
+from ._qfit import Estimate, Rows, level_list, responses
 from ._report import table
 from ._tables import naming_rows
 
@@ -115,8 +115,11 @@ class CoxFit(Estimate):
     def cdf(self, newdata: Any = None) -> Floats:
         """The probability of failure by each new row's time."""
         rows = self._rows(newdata, caller_names(1), "time")
+        return self._distribution(rows, responses(rows))[0]
+
+    def _distribution(self, rows: Rows, y: Floats) -> list[Floats]:
         with naming_rows(rows.frame):
-            return self._hazards.distribution(rows.design, responses(rows))[0]
+            return self._hazards.distribution(rows.design, y)
 
     def residuals(self, kind: Literal["martingale", "deviance"] = "martingale") -> Floats:
         _check_choice("kind", kind, ("martingale", "deviance"))

@@ -147,4 +147,6 @@ def invert_quantiles(
     if len(values) != len(frame):
         raise ValueError(f"y: expected a value for each of {len(frame)} rows, got {len(values)}")
     with naming_rows(frame):
-        return _core.invert(Evaluator(Q, frame, args), vector("theta", theta).tolist(), values)
+        return _core.function_distribution(
+            Evaluator(Q, frame, args), vector("theta", theta).tolist(), values
+        )[0]

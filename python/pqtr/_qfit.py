@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -32,7 +34,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Estimate:
+class Estimate(ABC):
     """What every model fitted by Q-estimation holds. Entries for a dropped parameter are NaN."""
 
     theta: Floats
@@ -46,10 +48,6 @@ class Estimate:
     """The estimating equations at `theta`, over the number of rows."""
     jacobian: Floats
     """Their derivatives, a row for each equation."""
-    levels: Floats
-    """The fitted distribution function at each response."""
-    density: Floats
-    entry_levels: Floats
     dropped: list[str]
     iterations: int
     converged: bool
@@ -81,6 +79,34 @@ class Estimate:
     def index(self) -> Any:
         """The labels of the rows in use, which `levels` and predictions without new data follow."""
         return self._study.frame.index
+
+    @property
+    def levels(self) -> Floats:
+        """The fitted distribution function at each response."""
+        return self._at_responses[0]
+
+    @property
+    def density(self) -> Floats:
+        """The fitted density there."""
+        return self._at_responses[1]
+
+    @property
+    def entry_levels(self) -> Floats:
+        """The fitted distribution function at each entry time."""
+        entry = self._study.rows.entry
+        return (
+            np.zeros(len(self.index))
+            if entry is None
+            else self._distribution(self._rows(None, {}), entry)[0]
+        )
+
+    @cached_property
+    def _at_responses(self) -> list[Floats]:
+        return self._distribution(self._rows(None, {}), self._study.rows.y)
+
+    @abstractmethod
+    def _distribution(self, rows: Rows, y: Floats) -> list[Floats]:
+        """The distribution function and the density of each row at `y`."""
 
     def confint(self, level: float = 0.95) -> Floats:
         """Wald intervals: a row of (lower, upper) for each of `coef`."""
@@ -193,15 +219,16 @@ class QFit(Estimate):
     def cdf(self, newdata: Any = None, *, offset: ArrayLike | None = None) -> Floats:
         """The distribution function at each new row's response."""
         rows = self._rows(newdata, caller_names(1), "time")
+        y = responses(rows) + (0 if newdata is None else self._shift)
+        return self._distribution(rows, y, offset)[0]
+
+    def _distribution(self, rows: Rows, y: Floats, offset: ArrayLike | None = None) -> list[Floats]:
+        offsets = self._offset(rows, offset)
         with naming_rows(rows.frame):
-            if not isinstance(self.Q, Family):
-                return _core.invert(
-                    Evaluator(self.Q, rows.frame, self._args), self.theta.tolist(), responses(rows)
-                )
-            y = responses(rows) + (0 if newdata is None else self._shift)
-            return _core.family_distribution(
-                self.Q.name, self.theta, rows.design, self._offset(rows, offset), y
-            )[0]
+            if isinstance(self.Q, Family):
+                return _core.family_distribution(self.Q.name, self.theta, rows.design, offsets, y)
+            function = Evaluator(self.Q, rows.frame, self._args)
+            return _core.function_distribution(function, self.theta.tolist(), y)
 
     def _quantiles(self, rows: Rows, p: ArrayLike, offset: ArrayLike | None) -> Floats:
         offsets = self._offset(rows, offset)
@@ -253,7 +280,7 @@ class QLinearFit(QFit):
 
     @property
     def df_residual(self) -> int:
-        return len(self.levels) - self.rank
+        return len(self.index) - self.rank
 
     def predict(
         self, newdata: Any = None, p: ArrayLike | None = None, *, offset: ArrayLike | None = None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ._arguments import REAL_KINDS, as_array, floats, integer, refuse_masked
 
-_BLOCK_CELLS = 1 << 22
+_BLOCK_CELLS = 1 << 20
 
 
 class Scans(NamedTuple):

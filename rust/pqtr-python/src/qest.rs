@@ -112,16 +112,9 @@ pub(crate) fn family(name: &str) -> PyResult<Family> {
 
 fn describe(py: Python<'_>, estimate: Estimate) -> PyResult<Bound<'_, PyDict>> {
     let fields = PyDict::new(py);
-    let Estimate { coef, score, cdf, density, entry_cdf, cov, jacobian, .. } = estimate;
-    for (name, values) in [
-        ("coef", coef),
-        ("score", score),
-        ("levels", cdf),
-        ("density", density),
-        ("entry_levels", entry_cdf),
-    ] {
-        fields.set_item(name, values.into_pyarray(py))?;
-    }
+    let Estimate { coef, score, cov, jacobian, .. } = estimate;
+    fields.set_item("coef", coef.into_pyarray(py))?;
+    fields.set_item("score", score.into_pyarray(py))?;
     fields.set_item("cov", cov.into_pyarray(py))?;
     fields.set_item("jacobian", jacobian.into_pyarray(py))?;
     fields.set_item("loss", estimate.loss)?;

@@ -1,7 +1,7 @@
 //! Q-estimation: predictions and diagnostics.
 
 use ndarray::{Array, Dimension, Ix1, Ix2};
-use numpy::{IntoPyArray, PyArray, PyArray1, PyArray2};
+use numpy::{IntoPyArray, PyArray, PyArray2};
 use pqtr::qest::{self, Band, Hazards};
 use pyo3::prelude::*;
 
@@ -9,9 +9,6 @@ use crate::arrays::{Held, Matrix, Vector};
 use crate::callbacks::Callback;
 use crate::qest::{Observations, family};
 use crate::runner::{detached, to_python};
-
-/// These calls may not touch rayon's global pool, which does not survive a `fork`.
-const SERIAL: pqtr::Control = pqtr::Control { serial: true, stop: None };
 
 type Arrays<'py, D, const N: usize> = PyResult<[Bound<'py, PyArray<f64, D>>; N]>;
 
@@ -48,13 +45,7 @@ pub(crate) fn family_distribution<'py>(
 ) -> Arrays<'py, Ix1, 2> {
     let family = family(name)?;
     arrays(py, || {
-        family.distribution(
-            coef.view(),
-            design.view(),
-            offset.as_ref().map(Held::view),
-            y.view(),
-            &SERIAL,
-        )
+        family.distribution(coef.view(), design.view(), offset.as_ref().map(Held::view), y.view())
     })
 }
 
@@ -71,14 +62,15 @@ pub(crate) fn function_quantiles(
 }
 
 #[pyfunction]
-pub(crate) fn invert(
+pub(crate) fn function_distribution(
     py: Python<'_>,
     function: Py<PyAny>,
     theta: Vec<f64>,
     y: Vector,
-) -> PyResult<Bound<'_, PyArray1<f64>>> {
-    Ok(Callback::run(py, &function, |function| qest::invert(function, &theta, y.view()))?
-        .into_pyarray(py))
+) -> Arrays<'_, Ix1, 2> {
+    let found =
+        Callback::run(py, &function, |function| qest::distribution(function, &theta, y.view()))?;
+    Ok(found.map(|array| array.into_pyarray(py)))
 }
 
 #[pyfunction]

@@ -2,7 +2,7 @@
 
 use std::iter::once_with;
 
-use ndarray::{Array1, ArrayView2, aview1, s};
+use ndarray::{Array1, ArrayView2, s};
 
 use super::assembly::{Assembly, joined};
 use super::cox_rows::{CoxModel, MAX_PIECES};
@@ -103,10 +103,8 @@ pub fn fit_cox(
         )
     })?;
 
-    let mut estimate = coordinates.estimate(root, rows.used());
+    let estimate = coordinates.estimate(root, rows.used());
     let hazards = Hazards { knots, coef: estimate.coef.clone(), cov: estimate.cov.clone() };
-    [estimate.cdf, estimate.density] = hazards.distribution(design, aview1(&rows.y))?;
-    [estimate.entry_cdf, _] = hazards.distribution(design, aview1(&rows.entry))?;
     Ok(CoxFit { estimate, hazards, means })
 }
 

@@ -116,12 +116,6 @@ pub struct Estimate {
     pub score: Array1<f64>,
     /// Their derivatives, a row for each equation.
     pub jacobian: Array2<f64>,
-    /// The fitted distribution function at each response.
-    pub cdf: Array1<f64>,
-    /// The fitted density there.
-    pub density: Array1<f64>,
-    /// The fitted distribution function at each entry time.
-    pub entry_cdf: Array1<f64>,
     /// The parameters of columns that the others explain.
     pub dropped: Vec<usize>,
     /// The number of steps taken.
@@ -161,7 +155,7 @@ impl Coordinates {
         self.backward.dot(&start)
     }
 
-    /// The estimate at a root, as yet without the rows' distribution.
+    /// The estimate at a root.
     pub(super) fn estimate(self, root: Root, rows: usize) -> Estimate {
         let Self { forward, backward, dropped } = self;
         let len = forward.nrows() + dropped.len();
@@ -183,9 +177,6 @@ impl Coordinates {
             loss: root.at.loss,
             score: vector(root.at.score.dot(&backward) / rows as f64),
             jacobian: matrix(backward.t().dot(&root.at.jacobian).dot(&backward) / rows as f64),
-            cdf: Array1::default(0),
-            density: Array1::default(0),
-            entry_cdf: Array1::default(0),
             iterations: root.iterations,
             distance: root.distance,
             converged: root.converged,

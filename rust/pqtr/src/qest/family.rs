@@ -1,15 +1,14 @@
 //! The built-in distributions, and their predictions.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use super::assembly::Channel;
 use super::estimate::in_use;
 use super::poisson;
-use super::response::{check_design, check_levels};
+use super::response::{check_design, check_levels, check_not_nan};
 use super::scale::{Kind, Standard};
 use super::special::{normal_density, normal_quantile, normal_tails};
 use crate::checks::{check_count, check_vector};
-use crate::control::Control;
 use crate::error::{Result, invalid};
 
 /// A built-in model, and the order of its parameters. `β` has an entry for each column of the design.
@@ -121,10 +120,10 @@ impl Family {
         design: ArrayView2<f64>,
         offset: Option<ArrayView1<f64>>,
         y: ArrayView1<f64>,
-        control: &Control,
     ) -> Result<[Array1<f64>; 2]> {
         let rows = self.predictors(coef, design, offset)?;
         check_count("y", y.len(), rows.len())?;
+        check_not_nan(y)?;
         let (standard, sigma) = (self.standard(coef[0]), coef[0].exp());
         let at = |(&[first, last], &y): (&[f64; 2], &f64)| match (self, standard) {
             _ if y.is_infinite() => (f64::from(y > 0.0), 0.0),
@@ -141,11 +140,7 @@ impl Family {
                 f64::from(first <= y && y <= last) / (last - first),
             ),
         };
-        let chunks = rows.chunks(1024).zip(y.axis_chunks_iter(Axis(0), 1024));
-        let parts = control
-            .for_work(100 * y.len())
-            .map(chunks, |(rows, y)| Ok(rows.iter().zip(y).map(at).collect::<Vec<_>>()))?;
-        let (cdf, density): (Vec<f64>, Vec<f64>) = parts.into_iter().flatten().unzip();
+        let (cdf, density): (Vec<f64>, Vec<f64>) = rows.iter().zip(y).map(at).unzip();
         Ok([cdf.into(), density.into()])
     }
 }

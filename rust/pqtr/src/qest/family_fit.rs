@@ -1,6 +1,6 @@
 //! The fit of a built-in family, and its starting values.
 
-use ndarray::{Array1, ArrayView2, array, aview1};
+use ndarray::{Array1, ArrayView2, array};
 
 use super::assembly::{Assembly, Channel, joined};
 use super::design::Design;
@@ -57,11 +57,6 @@ pub fn fit(
 
     let mut estimate = coordinates.estimate(root, rows.used());
     estimate.converged &= orthogonal.is_fixed_by_events(rows, control)?;
-    let at = |values: &[f64]| {
-        family.distribution(estimate.coef.view(), design, response.offset, aview1(values), control)
-    };
-    let ([cdf, density], [entry_cdf, _]) = (at(&rows.y)?, at(&rows.entry)?);
-    (estimate.cdf, estimate.density, estimate.entry_cdf) = (cdf, density, entry_cdf);
     Ok(estimate)
 }
 

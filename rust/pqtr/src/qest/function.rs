@@ -7,8 +7,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1, s};
 use super::estimate::{Coordinates, Estimate, Settings};
 use super::function_start::{check_rows_are_separate, improve, natural_scales};
 use super::grid::{Grid, GridEquations};
-use super::response::{Response, Rows, check_levels, refuse_offset};
-use crate::checks::check_vector;
+use super::response::{Response, Rows, check_levels, check_not_nan, refuse_offset};
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{largest, scatter};
 use crate::optimise::Root;
@@ -104,13 +103,30 @@ pub fn quantiles(
     Ok(values)
 }
 
-/// The distribution function of each row at `y`, by bisection on the level, to 1e-12.
-pub fn invert(
+/// The distribution function and the density of each row at `y`, which may be infinite.
+pub fn distribution(
+    function: &dyn QuantileFunction,
+    theta: &[f64],
+    y: ArrayView1<f64>,
+) -> Result<[Array1<f64>; 2]> {
+    let levels = invert(function, theta, y)?;
+    let steps = levels.mapv(|level| (1e-5 * level.min(1.0 - level)).max(1e-15));
+    let rise = evaluate_each(function, theta, &(&levels + &steps))?
+        - evaluate_each(function, theta, &(&levels - &steps))?;
+    let density = |i: usize| {
+        if (1e-12..1.0 - 1e-12).contains(&levels[i]) { 2.0 * steps[i] / rise[i] } else { 0.0 }
+    };
+    let density = Array1::from_shape_fn(y.len(), density);
+    Ok([levels, density])
+}
+
+/// Bisects on the level, to 1e-12.
+pub(super) fn invert(
     function: &dyn QuantileFunction,
     theta: &[f64],
     y: ArrayView1<f64>,
 ) -> Result<Array1<f64>> {
-    check_vector("y", y, y.len())?;
+    check_not_nan(y)?;
     let mut levels = Array1::from_elem(y.len(), 0.5);
     for halving in 2..42 {
         let (values, step) = (evaluate_each(function, theta, &levels)?, 0.5_f64.powi(halving));
@@ -192,22 +208,8 @@ pub fn fit_function(
     };
     let smooth = !root.converged || confirm_jacobian(&equations, &mut root)?;
 
-    let theta = root.theta.to_vec();
-    let mut observed = Vec::new();
-    for range in chunks(rows.len()) {
-        observed.extend(grid.observe(
-            &evaluate(function, &theta, range.clone(), grid.levels())?,
-            rows,
-            range,
-        )?);
-    }
-    Ok(Estimate {
-        cdf: observed.iter().map(|row| row.y.level).collect(),
-        density: observed.iter().map(|row| row.y.density).collect(),
-        entry_cdf: observed.iter().map(|row| row.entry.map_or(0.0, |entry| entry.level)).collect(),
-        smooth,
-        ..Coordinates::new(Array2::eye(theta.len()), Vec::new())?.estimate(root, rows.used())
-    })
+    let unchanged = Coordinates::new(Array2::eye(given.len()), Vec::new())?;
+    Ok(Estimate { smooth, ..unchanged.estimate(root, rows.used()) })
 }
 
 /// Compares the Jacobian with a difference of the equations, over a tenth of a standard error. If

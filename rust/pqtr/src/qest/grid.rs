@@ -26,19 +26,19 @@ pub(super) struct Grid {
 
 /// Where a value falls among a row's quantiles.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+struct Place {
     cell: usize,
     share: f64,
-    pub level: f64,
+    level: f64,
     /// 0 beyond the ends of the grid.
-    pub density: f64,
+    density: f64,
 }
 
 /// A row's response and its entry time on the grid.
 #[derive(Clone, Copy)]
 pub(super) struct Observed {
-    pub y: Place,
-    pub entry: Option<Place>,
+    y: Place,
+    entry: Option<Place>,
     event: bool,
 }
 

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use super::estimate::{in_use, standard_error};
 use super::piecewise::Pieces;
-use super::response::{Response, Rows, check_design, check_levels};
+use super::response::{Response, Rows, check_design, check_levels, check_not_nan};
 use super::special::normal_quantile;
 use crate::checks::{check_count, check_vector};
 use crate::error::{Result, invalid};
@@ -91,6 +91,7 @@ impl Hazards {
     ) -> Result<[Array1<f64>; 2]> {
         let (rates, pieces) = (self.rates(design)?, Pieces(&self.knots));
         check_count("y", times.len(), design.nrows())?;
+        check_not_nan(times)?;
         let at = |(rates, &time): (ArrayView1<f64>, &f64)| {
             let hazard: f64 =
                 rates.iter().enumerate().map(|(j, rate)| rate * pieces.exposure(j, time)).sum();

@@ -46,7 +46,7 @@ pub use cox::{CoxFit, Knots, fit_cox};
 pub use estimate::{Estimate, Settings, linear_predictor};
 pub use family::Family;
 pub use family_fit::fit;
-pub use function::{QuantileFunction, fit_function, invert, quantiles};
+pub use function::{QuantileFunction, distribution, fit_function, quantiles};
 pub use hazards::{Band, Curves, Hazards};
 pub use response::Response;
 pub use risk::{RiskTable, Uniformity, risk_table, uniformity};

@@ -96,10 +96,10 @@ impl<'a> PoissonModel<'a> {
             let (share, share_change) =
                 (factor * a * b * c, factor * PER_UNIT * (a * b + b * c + a * c));
             let (table, origin) = self.table(index);
-            let integrals = table.row(origin, level, true);
-            let [score, one, excess] = integrals.values;
+            let entry = table.at(level);
+            let [score, one, excess] = std::array::from_fn(|k| origin.above[k] - entry.below[k]);
             out.score[0] += share * score;
-            out.jacobian[0] += share_change * score + share * integrals.slopes(|_| level_change)[0];
+            out.jacobian[0] += share_change * score - share * entry.below_slope[0] * level_change;
             loss += share * (excess - (y - rate) * one);
         }
         Ok(loss)

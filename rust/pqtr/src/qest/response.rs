@@ -115,6 +115,16 @@ pub(super) fn check_levels(levels: &[f64]) -> Result<()> {
     }
 }
 
+/// Values at which to evaluate a distribution may be infinite.
+pub(super) fn check_not_nan(y: ArrayView1<f64>) -> Result<()> {
+    match y.iter().position(|value| value.is_nan()) {
+        Some(subject) => {
+            Err(Error::NonFinite { argument: "y", subject, cell: vec![], value: f64::NAN })
+        }
+        None => Ok(()),
+    }
+}
+
 /// A design of `width` finite columns.
 pub(super) fn check_design(design: ArrayView2<f64>, width: usize) -> Result<()> {
     if design.ncols() != width {

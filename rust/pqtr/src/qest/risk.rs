@@ -82,7 +82,7 @@ pub struct Uniformity {
     pub expected: Array1<f64>,
 }
 
-/// Checks a fit, given its [`cdf`](super::Estimate::cdf) and [`entry_cdf`](super::Estimate::entry_cdf).
+/// Checks a fit, given its distribution function at each response and at each entry time.
 pub fn uniformity(
     response: &Response,
     cdf: ArrayView1<f64>,

@@ -74,7 +74,7 @@ impl Standard {
                 )
             }
         };
-        Span { low, centre, high, spread, cells: 320 }
+        Span { low, centre, high, spread, cells: 192 }
     }
 
     /// The first two derivatives of the log quantile in the log shape.

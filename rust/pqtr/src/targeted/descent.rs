@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::objective::Point;
+use super::objective::{Point, Preconditioner};
 use super::spectrum::Spectrum;
 use crate::control::Control;
 use crate::error::Result;
@@ -37,7 +37,7 @@ pub(super) fn descend(
     let (mut gradient, mut pairs) = (point.gradient(), VecDeque::new());
     for _ in 0..MAX_ITERATIONS {
         control.check()?;
-        let mut step = direction(&gradient, &pairs, point.preconditioner(spectrum)?);
+        let mut step = direction(&gradient, &pairs, &point.preconditioner(spectrum)?);
         point.tangent(&mut step);
         let decrease = inner(&gradient, &step);
         if decrease <= tolerance && (decrease >= 0.0 || pairs.is_empty()) {
@@ -71,16 +71,16 @@ pub(super) fn descend(
 fn direction(
     gradient: &Columns,
     pairs: &VecDeque<Pair>,
-    precondition: impl Fn(&Columns) -> Columns,
+    preconditioner: &Preconditioner,
 ) -> Columns {
     let (mut left, mut shares) = (gradient.copy(), Vec::new());
     for Pair(step, change, curvature) in pairs {
         shares.push(inner(step, &left) / curvature);
         add(&mut left, -shares[shares.len() - 1], change);
     }
-    let mut result = precondition(&left);
+    let mut result = preconditioner.apply(left);
     if let Some(Pair(_, change, curvature)) = pairs.front() {
-        let factor = curvature / inner(change, &precondition(change));
+        let factor = curvature / preconditioner.square(change);
         result.entries_mut().iter_mut().for_each(|entry| *entry *= factor);
     }
     for (Pair(step, change, curvature), share) in pairs.iter().zip(shares).rev() {

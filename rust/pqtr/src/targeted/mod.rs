@@ -118,21 +118,19 @@ pub fn fit(
             ));
         }
         let targets = starts::targets(spectrum)?;
-        let from = |start| descend(spectrum, start, TOLERANCES[0], control);
-        let searches = control.map(&ks, |&k| {
-            let counts = 0..=k.min(targets.count());
-            let found = control.map(counts, |count| {
-                starts::fill(spectrum, &targets, count, k)?.map(from).transpose()
-            })?;
-            Ok(found.into_iter().flatten().collect::<Vec<Descent>>())
-        })?;
         let mut best: Vec<Descent> = Vec::new();
-        for (&k, mut found) in ks.iter().zip(searches) {
+        for &k in &ks {
             // Growing the last solution keeps the likelihood from falling as k grows.
-            if let Some(last) = best.last().map(|last| &last.point.directions) {
-                found.extend(starts::fill(spectrum, last, last.count(), k)?.map(from).transpose()?);
-            }
-            let lowest = found.into_iter().min_by(|a, b| a.point.value.total_cmp(&b.point.value));
+            let last =
+                best.last().map(|last| (&last.point.directions, last.point.directions.count()));
+            let seeds =
+                last.into_iter().chain((0..=k.min(targets.count())).map(|count| (&targets, count)));
+            let found = control.map(seeds, |(given, count)| {
+                let start = starts::fill(spectrum, given, count, k)?;
+                start.map(|start| descend(spectrum, start, TOLERANCES[0], control)).transpose()
+            })?;
+            let lowest =
+                found.into_iter().flatten().min_by(|a, b| a.point.value.total_cmp(&b.point.value));
             let lowest = lowest.expect("the principal components are always a start");
             best.push(descend(spectrum, lowest.point.directions, TOLERANCES[1], control)?);
         }

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 
 use super::spectrum::Spectrum;
 use crate::error::{Error, Result};
-use crate::linalg::{Columns, cholesky_and_inverse, gram, product, symmetric_eigen};
+use crate::linalg::{Columns, cholesky_and_inverse, gram, lane_sums, product, symmetric_eigen};
 
 const FAILED: Error = Error::Breakdown("the likelihood");
 
@@ -97,10 +97,7 @@ impl Point {
 
     /// An approximate inverse Hessian. In the eigenbasis each row of a step has its own curvature,
     /// and one small change of coordinates makes them all diagonal.
-    pub(super) fn preconditioner(
-        &self,
-        spectrum: &Spectrum,
-    ) -> Result<impl Fn(&Columns) -> Columns> {
+    pub(super) fn preconditioner(&self, spectrum: &Spectrum) -> Result<Preconditioner<'_>> {
         let (noise, ridge, signal) = (self.noise_variance, spectrum.ridge, self.signal());
         let slope = self.precision_gap() + &signal;
         let mut at_noise =
@@ -133,19 +130,36 @@ impl Point {
                         .max(0.05 * ((level + ridge) * pace).min(1.0));
             }
         }
-        Ok(move |step: &Columns| {
-            let mut step = step.copy();
-            self.tangent(&mut step);
-            let mut turned = step.times(1.0, change.t());
-            turned
-                .entries_mut()
-                .iter_mut()
-                .zip(inverses.entries())
-                .for_each(|(entry, inverse)| *entry *= inverse);
-            let mut step = turned.times(1.0, change.view());
-            self.tangent(&mut step);
-            step
-        })
+        Ok(Preconditioner { point: self, change, inverses })
+    }
+}
+
+pub(super) struct Preconditioner<'a> {
+    point: &'a Point,
+    change: Array2<f64>,
+    inverses: Columns,
+}
+
+impl Preconditioner<'_> {
+    pub(super) fn apply(&self, mut step: Columns) -> Columns {
+        self.point.tangent(&mut step);
+        let mut turned = step.times(1.0, self.change.t());
+        turned
+            .entries_mut()
+            .iter_mut()
+            .zip(self.inverses.entries())
+            .for_each(|(entry, inverse)| *entry *= inverse);
+        let mut step = turned.times(1.0, self.change.view());
+        self.point.tangent(&mut step);
+        step
+    }
+
+    /// The inner product of a tangent with its own image.
+    pub(super) fn square(&self, tangent: &Columns) -> f64 {
+        let turned = tangent.times(1.0, self.change.t());
+        lane_sums([turned.entries(), self.inverses.entries()], |[entry, inverse]| {
+            [entry * entry * inverse]
+        })[0]
     }
 }
 
