@@ -12,6 +12,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the oracle and 
 
 import fits
 import qest_speed
+import refined
 import scaling
 import solvers
 import targeted
@@ -25,6 +26,11 @@ SECTIONS = {
     "threads": scaling.threads,
     "extras": scaling.quantiles_and_predict,
     "growth": scaling.growth,
+    "refined": refined.simulated,
+    "refined_other": refined.other_designs,
+    "refined_real": refined.real,
+    "refined_times": refined.times,
+    "refined_picture": refined.picture,
     "qest": qest_speed.beside_likelihood,
     "qest_growth": qest_speed.growth,
     "qest_coverage": qest_speed.coverage,

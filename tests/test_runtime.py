@@ -72,6 +72,7 @@ LONG_CALLS = {
     "pass": "X = [*rng.random((9, 300, 300))] * 3000; call = lambda: pqtr(X, y[:27000])",
     "blocks": "X = [*rng.random((9, 300, 300)).astype('f2')] * 3000; call = lambda: pqtr(X, y)",
     "folds": "X = rng.random((3000, 40, 40)); call = lambda: pqtr_cv(X, y[:3000], u_grid=[40])",
+    "refined": "X = rng.random((3000, 60, 60)); call = lambda: pqtr_refined(X, y[:3000])",
     "solver": "A = rng.random((6000, 2500)); call = lambda: quantile_regression(A, y[:6000])",
     "factorisation": "X = rng.random((20, 4000, 2)); call = lambda: pqtr(X, y[:20])",
 }

@@ -3,9 +3,9 @@
 from ._core import VERSION as __version__
 from ._coxfit import CoxFit, SurvivalCurves
 from ._families import Qgamma, Qlognormal, Qnorm, Qpois, Qunif, Qweibull, invert_quantiles, wtrunc
-from ._fit import CVFit, Fit, QuantileFits
+from ._fit import CVFit, Fit, QuantileFits, RefinedFit
 from ._formula import Surv
-from ._partial import pqtr, pqtr_cv
+from ._partial import pqtr, pqtr_cv, pqtr_refined
 from ._qest import qcoxph, qest, qlm
 from ._qfit import QFit, QLinearFit
 from ._quantile import QuantileRegression, quantile_regression
@@ -27,6 +27,7 @@ __all__ = [
     "QuantileRegression",
     "Qunif",
     "Qweibull",
+    "RefinedFit",
     "Surv",
     "SurvivalCurves",
     "TPCRFit",
@@ -34,6 +35,7 @@ __all__ = [
     "invert_quantiles",
     "pqtr",
     "pqtr_cv",
+    "pqtr_refined",
     "qcoxph",
     "qest",
     "qlm",

@@ -5,7 +5,7 @@ from ._arguments import Floats
 from ._families import Evaluator
 from ._fit import Fit
 from ._formula import Observations
-from ._partial import Problem
+from ._problem import Problem, Split
 from ._qest import Controls
 from ._scans import Scans
 from ._targeted import Request
@@ -23,6 +23,7 @@ __all__ = [
     "fit_cv",
     "fit_family",
     "fit_function",
+    "fit_refined",
     "fit_targeted",
     "function_distribution",
     "function_quantiles",
@@ -40,13 +41,9 @@ VERSION: str
 
 def fit(problem: Problem, u: Sequence[int] | None) -> list[dict[str, Any]]: ...
 def fit_cv(
-    problem: Problem,
-    u_grid: Sequence[Sequence[int]] | None,
-    nfolds: int,
-    folds: Sequence[int] | None,
-    groups: Sequence[int] | None,
-    seed: int,
+    problem: Problem, u_grid: Sequence[Sequence[int]] | None, split: Split
 ) -> list[dict[str, Any]]: ...
+def fit_refined(problem: Problem, split: Split) -> list[dict[str, Any]]: ...
 def predict(fits: Sequence[Fit], x: Scans, z: Floats, n_jobs: int | None) -> Floats: ...
 def uncross(quantiles: Floats, taus: Sequence[float]) -> tuple[Floats, int]: ...
 def quantile_regression(

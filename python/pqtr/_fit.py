@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,8 @@ from ._covariates import Covariates
 from ._report import Report, fields, table
 from ._scans import new_scans
 
-_TITLE = "Partial quantile tensor regression"
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(eq=False, repr=False)
@@ -44,6 +45,8 @@ class Fit:
     """The covariates that the intercept and the other covariates explain."""
     _covariates: Covariates
     _x_columns: list[Any] | None
+
+    _title = "Partial quantile tensor regression"
 
     @property
     def u(self) -> tuple[int, ...]:
@@ -87,7 +90,7 @@ class Fit:
             ("covariates", len(self.gamma) - len(self.dropped)),
             ("check loss", f"{self.loss:.6g}" + ("" if self.converged else " (not certified)")),
         ]
-        return fields(_TITLE, entries)
+        return fields(self._title, entries)
 
     def _tables(self) -> list[str]:
         terms: list[tuple[str, object]] = [("term", " estimate"), ("(intercept)", self.alpha)]
@@ -125,8 +128,52 @@ class CVFit(Fit):
         rows: list[tuple[object, ...]] = [("u", " held-out loss", "")]
         for u, loss in zip(self.u_grid, self.cv_loss.tolist(), strict=True):
             rows.append((u, loss, "chosen" if u == self.u else self.cv_failures.get(u, "")))
-        title = f"{self.folds.max() + 1}-fold cross-validation (a tuning score, not an accuracy)"
-        return [*super()._tables(), table(title, rows)]
+        return [*super()._tables(), table(_tuning_title(self.folds), rows)]
+
+
+@dataclass(eq=False, repr=False)
+class RefinedFit(Fit):
+    """A penalised fit of low rank, as cross-validation tuned it."""
+
+    rank: int
+    """The most directions that an axis keeps. At 0, `coef` is zero."""
+    cv_loss: Floats
+    """For each rank from 0, the mean over folds of the summed held-out loss."""
+    folds: NDArray[np.int64]
+    """The fold of each subject, from 0."""
+    _trials: list[tuple[str, float, float, float, float]]
+
+    _title = "Refined quantile tensor regression"
+
+    @property
+    def priors(self) -> dict[str, float]:
+        """The share of each kind of penalty in the fit. The rest of 1 shrinks it towards zero."""
+        shares = dict.fromkeys((prior for prior, *_ in self._trials), 0.0)
+        for prior, *_, weight in self._trials:
+            shares[prior] += weight * (self.rank > 0)
+        return shares
+
+    @property
+    def trials(self) -> "DataFrame":
+        """Each prior and penalty that was tried, with its held-out loss and its weight."""
+        from pandas import DataFrame
+
+        return DataFrame(self._trials, columns=["prior", "tau", "penalty", "cv_loss", "weight"])
+
+    def _tables(self) -> list[str]:
+        rows: list[tuple[object, ...]] = [("rank", " held-out loss", "")]
+        for rank, loss in enumerate(self.cv_loss.tolist()):
+            rows.append((rank, loss, "chosen" if rank == self.rank else ""))
+        shares = [("prior", " share"), *((k, round(v, 3)) for k, v in self.priors.items())]
+        tuning = table(_tuning_title(self.folds), rows)
+        if self.rank == 0:
+            verdict = "The arrays did not help to predict held-out subjects, so coef is zero."
+            return [super()._tables()[0], tuning, verdict]
+        return [*super()._tables(), tuning, table("Penalties in the fit", shares)]
+
+
+def _tuning_title(folds: NDArray[np.int64]) -> str:
+    return f"{folds.max() + 1}-fold cross-validation (a tuning score, not an accuracy)"
 
 
 F = TypeVar("F", bound=Fit, covariant=True)
@@ -175,7 +222,8 @@ class QuantileFits(Sequence[F], Generic[F]):
 
     def __repr__(self) -> str:
         rows = [(str(fit.tau), fit.u, fit.loss) for fit in self]
-        return table(f"{_TITLE} at {len(self)} levels", [("tau", "u", " check loss"), *rows])
+        title = self[0]._title if self else "Fits"
+        return table(f"{title} at {len(self)} levels", [("tau", "u", " check loss"), *rows])
 
 
 def _shape(array: Floats) -> str:

@@ -2,28 +2,18 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arguments import (
-    Floats,
-    check_same_index,
-    integer,
-    is_several,
-    label_codes,
-    real,
-    thread_count,
-    vector,
-)
-from ._covariates import Covariates, training_covariates
-from ._fit import CVFit, Fit, QuantileFits
+from ._arguments import check_same_index, is_several
+from ._covariates import Covariates
+from ._fit import CVFit, Fit, QuantileFits, RefinedFit
+from ._problem import Dimensions, Ties, dimensions, make_problem, make_split
+from ._progress import watched
 from ._report import FitWarning, warn_about
-from ._scans import Scans, training_scans
 
-Dimensions = int | Iterable[int]
-Ties = Literal["share", "strict"]
 F = TypeVar("F", bound=Fit)
 
 
@@ -42,19 +32,14 @@ class CVSettings(Settings, total=False):
     seed: int
 
 
-class Problem(NamedTuple):
-    """The arguments that every fit takes, as the core reads them."""
-
-    x: Scans
-    y: Floats
-    covariates: Covariates
-    z: Floats
-    taus: list[float]
-    ridge: float
-    maxit: int
-    tol: float
-    strict: bool
+class RefinedSettings(TypedDict, total=False):
+    nfolds: int
+    folds: ArrayLike | None
+    groups: ArrayLike | None
+    seed: int
+    subject_axis: int | None
     n_jobs: int | None
+    progress: bool | None
 
 
 @overload
@@ -122,8 +107,8 @@ def pqtr(
         It never changes the result.
     """
     check_same_index(X=X, y=y, Z=Z)
-    problem = _problem(X, y, tau, Z, ridge, maxit, tol, ties, subject_axis, n_jobs)
-    described = _core.fit(problem, None if u is None else _dimensions("u", u))
+    problem = make_problem(X, y, tau, Z, subject_axis, n_jobs, ties, ridge, maxit, tol)
+    described = _core.fit(problem, None if u is None else dimensions("u", u))
     fits = _build(Fit, described, problem.covariates, X)
     return fits if is_several(tau) else fits[0]
 
@@ -185,16 +170,13 @@ def pqtr_cv(
         The seed of the random folds.
     """
     check_same_index(X=X, y=y, Z=Z, folds=folds, groups=groups)
-    problem = _problem(X, y, tau, Z, ridge, maxit, tol, ties, subject_axis, n_jobs)
+    problem = make_problem(X, y, tau, Z, subject_axis, n_jobs, ties, ridge, maxit, tol)
     if u_grid is not None and not is_several(u_grid):
         raise TypeError(f"u_grid: expected a sequence of candidates for u, got {u_grid!r}")
     described = _core.fit_cv(
         problem,
-        None if u_grid is None else [_dimensions("u_grid", u) for u in u_grid],
-        integer("nfolds", nfolds),
-        label_codes("folds", folds),
-        label_codes("groups", groups),
-        integer("seed", seed),
+        None if u_grid is None else [dimensions("u_grid", u) for u in u_grid],
+        make_split(nfolds, folds, groups, seed),
     )
     fits = _build(CVFit, described, problem.covariates, X)
     if failures := {u: why for fit in fits for u, why in fit.cv_failures.items()}:
@@ -204,37 +186,46 @@ def pqtr_cv(
     return fits if is_several(tau) else fits[0]
 
 
-def _problem(
+@overload
+def pqtr_refined(
+    X: Any, y: ArrayLike, tau: float = ..., Z: Any = ..., **settings: Unpack[RefinedSettings]
+) -> RefinedFit: ...
+@overload
+def pqtr_refined(
+    X: Any, y: ArrayLike, tau: Iterable[float], Z: Any = ..., **settings: Unpack[RefinedSettings]
+) -> QuantileFits[RefinedFit]: ...
+def pqtr_refined(
     X: Any,
     y: ArrayLike,
-    tau: Any,
-    Z: Any,
-    ridge: float,
-    maxit: int,
-    tol: float,
-    ties: Ties,
-    subject_axis: int | None,
-    n_jobs: int | None,
-) -> Problem:
-    if ties not in ("share", "strict"):
-        raise ValueError(f'ties: expected "share" or "strict", got {ties!r}')
-    outcomes = vector("y", y)
-    scans = training_scans(X, subject_axis, len(outcomes))
-    return Problem(
-        scans,
-        outcomes,
-        *training_covariates(Z, len(scans.data)),
-        [real("tau", level) for level in (tau if is_several(tau) else [tau])],
-        real("ridge", ridge),
-        integer("maxit", maxit),
-        real("tol", tol),
-        ties == "strict",
-        thread_count(n_jobs),
-    )
+    tau: float | Iterable[float] = 0.5,
+    Z: Any = None,
+    *,
+    nfolds: int = 5,
+    folds: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    seed: int = 0,
+    subject_axis: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> RefinedFit | QuantileFits[RefinedFit]:
+    """Fit a penalised coefficient array of low rank, with nothing to tune.
 
+    Cross-validation chooses the rank, the penalty and whether to smooth, and can choose an array
+    of zeros. The estimate is usually far closer to the truth than `pqtr_cv`'s, and takes longer.
+    The other arguments are `pqtr_cv`'s.
 
-def _dimensions(name: str, u: Any) -> list[int]:
-    return [integer(name, count, 1) for count in (u if is_several(u) else [u])]
+    Parameters
+    ----------
+    progress
+        Whether to show a bar once the fit has run for a second. By default, only in a terminal or
+        a notebook.
+    """
+    check_same_index(X=X, y=y, Z=Z, folds=folds, groups=groups)
+    problem = make_problem(X, y, tau, Z, subject_axis, n_jobs)
+    with watched(problem, "pqtr_refined", progress) as problem:
+        described = _core.fit_refined(problem, make_split(nfolds, folds, groups, seed))
+    fits = _build(RefinedFit, described, problem.covariates, X)
+    return fits if is_several(tau) else fits[0]
 
 
 def _build(

@@ -12,7 +12,7 @@ mod targeted;
 #[pyo3::pymodule]
 mod _core {
     #[pymodule_export]
-    use crate::partial::{fit, fit_cv, predict, uncross};
+    use crate::partial::{fit, fit_cv, fit_refined, predict, uncross};
     #[pymodule_export]
     use crate::qest::{LevelWeight, fit_cox, fit_family, fit_function};
     #[pymodule_export]

@@ -1,14 +1,14 @@
 //! Partial quantile tensor regression.
 
 use ndarray::{ArcArrayD, Array2, IxDyn};
-use numpy::{IntoPyArray, PyArray2};
-use pqtr::{Control, CvOptions, Data, Fit, Options, Predictor, Solver, Ties};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
+use pqtr::{Control, CvOptions, Data, Fit, Folds, Options, Predictor, Solver, Ties};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::arrays::{Held, Matrix, Scans, Vector};
-use crate::runner::{run, to_python};
+use crate::runner::{run, run_watched, to_python};
 
 /// The arguments that every fit takes.
 #[derive(FromPyObject)]
@@ -22,17 +22,18 @@ pub(crate) struct Problem {
     tol: f64,
     strict: bool,
     n_jobs: Option<isize>,
+    watcher: Option<Py<PyAny>>,
 }
 
 impl Problem {
-    fn run<T: Send + 'static>(
-        self,
+    pub(crate) fn run<T: Send + 'static>(
+        mut self,
         py: Python<'_>,
         repeats: usize,
         job: impl FnOnce(&Data, &[f64], Options) -> pqtr::Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let brief = self.x.is_brief(repeats * self.taus.len(), self.z.view().ncols());
-        run(py, self.n_jobs, brief, move |control| {
+        run_watched(py, self.n_jobs, brief, self.watcher.take(), move |control| {
             let ties = if self.strict { Ties::Strict } else { Ties::Share };
             let solver = Solver { maxit: self.maxit, tol: self.tol };
             let options = Options { u: None, ridge: self.ridge, ties, solver, control };
@@ -45,6 +46,20 @@ impl Problem {
             })
         })
     }
+}
+
+/// The number of folds, their labels, the groups and the seed.
+#[derive(FromPyObject)]
+pub(crate) struct Split(usize, Option<Vec<usize>>, Option<Vec<usize>>, u64);
+
+impl From<Split> for Folds {
+    fn from(Split(count, labels, groups, seed): Split) -> Self {
+        Self { count, labels, groups, seed }
+    }
+}
+
+pub(crate) fn labels<'py>(py: Python<'py>, labels: &[usize]) -> Bound<'py, PyArray1<i64>> {
+    PyArray1::from_iter(py, labels.iter().map(|&label| label as i64))
 }
 
 /// The fields of each Python `Fit`, which share one mean array.
@@ -92,11 +107,9 @@ pub(crate) fn fit_cv(
     py: Python<'_>,
     problem: Problem,
     u_grid: Option<Vec<Vec<usize>>>,
-    nfolds: usize,
-    folds: Option<Vec<usize>>,
-    groups: Option<Vec<usize>>,
-    seed: u64,
+    split: Split,
 ) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    let Split(nfolds, folds, groups, seed) = split;
     let cv = CvOptions { u_grid, nfolds, folds, groups, seed };
     let tuned = problem
         .run(py, 1 << 20, move |data, taus, options| pqtr::fit_cv(data, taus, &cv, &options))?;
@@ -114,11 +127,33 @@ pub(crate) fn fit_cv(
         }
         let losses: Vec<f64> =
             candidates.into_iter().map(|c| c.loss.unwrap_or(f64::INFINITY)).collect();
-        let folds: Vec<i64> = folds.into_iter().map(|fold| fold as i64).collect();
         fields.set_item("u_grid", grid)?;
         fields.set_item("cv_loss", losses.into_pyarray(py))?;
         fields.set_item("cv_failures", failures)?;
-        fields.set_item("folds", folds.into_pyarray(py))?;
+        fields.set_item("folds", labels(py, &folds))?;
+    }
+    Ok(described)
+}
+
+#[pyfunction]
+pub(crate) fn fit_refined(
+    py: Python<'_>,
+    problem: Problem,
+    split: Split,
+) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    let refined = problem.run(py, 1 << 20, move |data, taus, options| {
+        pqtr::fit_refined(data, taus, &split.into(), &options)
+    })?;
+    let (fits, searches): (_, Vec<_>) = (refined.into_iter())
+        .map(|one| (one.fit, (one.rank, one.rank_losses, one.trials, one.folds)))
+        .unzip();
+    let described = describe(py, fits)?;
+    for (fields, (rank, losses, trials, folds)) in described.iter().zip(searches) {
+        let trials = trials.iter().map(|t| (t.prior.name(), t.tau, t.penalty, t.loss, t.weight));
+        fields.set_item("rank", rank)?;
+        fields.set_item("cv_loss", losses.into_pyarray(py))?;
+        fields.set_item("_trials", trials.collect::<Vec<_>>())?;
+        fields.set_item("folds", labels(py, &folds))?;
     }
     Ok(described)
 }

@@ -153,7 +153,7 @@ pub(crate) fn fit_function(
     controls: Controls,
 ) -> PyResult<Bound<'_, PyDict>> {
     let estimate = Callback::run(py, &function, |function| {
-        let control = Control { serial: true, stop: None };
+        let control = Control { serial: true, ..Control::default() };
         controls.with_settings(control, |settings| {
             qest::fit_function(function, design.view(), &rows.response(), settings)
         })

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ndarray::{Array, Dimension};
 use numpy::{IntoPyArray, PyArray};
-use pqtr::Control;
+use pqtr::{Control, Progress};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -40,6 +40,17 @@ pub(crate) fn run<T: Send + 'static>(
     brief: bool,
     job: impl FnOnce(Control) -> pqtr::Result<T> + Send + 'static,
 ) -> PyResult<T> {
+    run_watched(py, n_jobs, brief, None, job)
+}
+
+/// As [`run`], calling `watcher(done, total)` while it waits.
+pub(crate) fn run_watched<T: Send + 'static>(
+    py: Python<'_>,
+    n_jobs: Option<isize>,
+    brief: bool,
+    watcher: Option<Py<PyAny>>,
+    job: impl FnOnce(Control) -> pqtr::Result<T> + Send + 'static,
+) -> PyResult<T> {
     if n_jobs.is_some_and(|count| count == 0 || count > MAX_THREADS) {
         let expected = format!("None, 1 to {MAX_THREADS} threads, or -1 for all cores");
         return Err(PyValueError::new_err(format!(
@@ -48,10 +59,15 @@ pub(crate) fn run<T: Send + 'static>(
         )));
     }
     if brief {
-        return py.detach(|| job(Control { serial: true, stop: None })).map_err(to_python);
+        return py
+            .detach(|| job(Control { serial: true, ..Control::default() }))
+            .map_err(to_python);
     }
     let stop = Arc::new(AtomicBool::new(false));
-    let control = Control { serial: false, stop: Some(stop.clone()) };
+    let progress = Arc::new(Progress::default());
+    let control =
+        Control { serial: false, stop: Some(stop.clone()), progress: Some(progress.clone()) };
+    let report = || watcher.iter().try_for_each(|w| w.call1(py, progress.steps()).map(drop));
     let (sender, mut receiver) = mpsc::channel();
     pool(py, thread_count(n_jobs))?.spawn(move || {
         // An interrupted caller no longer listens.
@@ -63,9 +79,10 @@ pub(crate) fn run<T: Send + 'static>(
     };
     loop {
         if let Some(outcome) = wait(POLL) {
+            report()?;
             return outcome.unwrap_or_else(|panic| resume_unwind(panic)).map_err(to_python);
         }
-        if let Err(signal) = py.check_signals() {
+        if let Err(signal) = py.check_signals().and_then(|()| report()) {
             stop.store(true, Ordering::Relaxed);
             wait(GRACE);
             return Err(signal);

@@ -1,7 +1,7 @@
-//! Threads and interruption.
+//! Threads, interruption and progress.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
@@ -13,16 +13,42 @@ const MIN_PARALLEL_WORK: usize = 1 << 20;
 /// How a call runs. It never changes the result.
 ///
 /// By default work spreads over the caller's rayon pool; use
-/// [`ThreadPool::install`](rayon::ThreadPool::install) to choose the number of threads.
+/// [`ThreadPool::install`](rayon::ThreadPool::install) to choose the number of threads. Build it
+/// with `..Control::default()`, since it may gain fields.
 #[derive(Clone, Debug, Default)]
 pub struct Control {
     /// Stay on the calling thread, and touch no pool.
     pub serial: bool,
     /// Set this flag from another thread to end the call with [`Error::Interrupted`].
     pub stop: Option<Arc<AtomicBool>>,
+    /// Where a long call counts its steps, for another thread to read.
+    pub progress: Option<Arc<Progress>>,
+}
+
+/// How far a call has come.
+#[derive(Debug, Default)]
+pub struct Progress {
+    done: AtomicUsize,
+    total: AtomicUsize,
+}
+
+impl Progress {
+    /// The steps done and the steps in all, which is 0 until the call knows.
+    pub fn steps(&self) -> (usize, usize) {
+        (self.done.load(Ordering::Relaxed), self.total.load(Ordering::Relaxed))
+    }
 }
 
 impl Control {
+    /// Says that this many steps are to come.
+    pub(crate) fn expect(&self, steps: usize) {
+        self.progress.iter().for_each(|p| _ = p.total.fetch_add(steps, Ordering::Relaxed));
+    }
+
+    pub(crate) fn advance(&self, steps: usize) {
+        self.progress.iter().for_each(|p| _ = p.done.fetch_add(steps, Ordering::Relaxed));
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         match &self.stop {
             Some(stop) if stop.load(Ordering::Relaxed) => Err(Error::Interrupted),
@@ -32,7 +58,7 @@ impl Control {
 
     /// The control for a step of about `work` floating-point operations.
     pub(crate) fn for_work(&self, work: usize) -> Self {
-        Self { serial: self.serial || work < MIN_PARALLEL_WORK, stop: self.stop.clone() }
+        Self { serial: self.serial || work < MIN_PARALLEL_WORK, ..self.clone() }
     }
 
     /// Moves into the pool once, so that the steps of `job` do not each wait for a thread to wake.

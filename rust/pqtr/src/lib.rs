@@ -8,12 +8,13 @@
 //! |---|---|
 //! | fit one quantile, or several from the same passes | [`fit`], [`fit_quantiles`] |
 //! | choose the number of directions by cross-validation | [`fit_cv`] |
+//! | estimate the array as well as can be, with nothing to tune | [`fit_refined`] |
 //! | predict | [`Model::predict`], [`predict_quantiles`] |
 //! | solve an ordinary quantile regression exactly | [`quantile_regression`] |
 //! | fit a parametric quantile function robustly, to censored data too | [`qest`] |
 //! | regress on principal components that the responses help to find | [`targeted`] |
 //! | supply arrays that are not in memory | [`Source`] |
-//! | set threads, or interrupt a call | [`Control`] |
+//! | set threads, or watch or interrupt a call | [`Control`] |
 
 #![warn(missing_docs)]
 
@@ -28,12 +29,12 @@ mod quantile;
 pub mod targeted;
 pub mod tensor;
 
-pub use control::Control;
+pub use control::{Control, Progress};
 pub use error::{Error, Result};
 pub use ndarray;
 pub use partial::{
-    Candidate, CvFit, CvOptions, Data, Fit, Model, Options, Predictor, Ties, fit, fit_cv,
-    fit_quantiles, predict_quantiles, uncross,
+    Candidate, CvFit, CvOptions, Data, Fit, Folds, Model, Options, Predictor, Prior, RefinedFit,
+    Ties, Trial, fit, fit_cv, fit_quantiles, fit_refined, predict_quantiles, uncross,
 };
 pub use quantile::{QuantileFit, Solver, check_loss, quantile_regression};
 pub use tensor::{Source, Subjects};

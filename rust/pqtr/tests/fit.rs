@@ -80,7 +80,8 @@ fn threads_change_no_bit() -> pqtr::Result<()> {
     let x = Subjects::from_array(scans.view(), Axis(0))?;
     let cv = CvOptions { u_grid: Some(vec![vec![1], vec![3, 2]]), ..CvOptions::default() };
     let model = |serial| {
-        let options = Options { control: Control { serial, stop: None }, ..Options::default() };
+        let options =
+            Options { control: Control { serial, ..Control::default() }, ..Options::default() };
         pqtr::fit_cv(&Data::new(&x, y.view()), &[0.5], &cv, &options)
             .map(|mut fits| fits.remove(0).fit.model)
     };
@@ -97,7 +98,7 @@ fn failures_are_typed_errors() -> pqtr::Result<()> {
     let too_many = Error::TooManyCoefficients { coefficients: 22, subjects: 20 };
     assert_eq!(pqtr::fit(&data, 0.5, &with_u(&[5, 4])).unwrap_err(), too_many);
 
-    let control = Control { serial: false, stop: Some(Arc::new(AtomicBool::new(true))) };
+    let control = Control { stop: Some(Arc::new(AtomicBool::new(true))), ..Control::default() };
     let stopped = pqtr::fit(&data, 0.5, &Options { control, ..Options::default() });
     assert_eq!(stopped.unwrap_err(), Error::Interrupted);
 

@@ -1,9 +1,12 @@
 //! Products and factorisations of whole matrices.
 
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt;
 use faer::linalg::matmul::triangular;
 use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
+use faer::prelude::default;
 use faer::{Accum, MatMut, MatRef, Par, Side};
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder, s};
 
 use crate::control::Control;
 use crate::error::Result;
@@ -30,6 +33,14 @@ fn multiply(out: ArrayViewMut2<f64>, how: Accum, left: ArrayView2<f64>, right: A
 
 pub(crate) fn write_product(out: ArrayViewMut2<f64>, a: ArrayView2<f64>, b: ArrayView2<f64>) {
     multiply(out, Accum::Replace, a, b);
+}
+
+pub(crate) fn add_product(out: ArrayViewMut2<f64>, a: ArrayView2<f64>, b: ArrayView2<f64>) {
+    multiply(out, Accum::Add, a, b);
+}
+
+pub(crate) fn times_vector(matrix: ArrayView2<f64>, vector: ArrayView1<f64>) -> Array1<f64> {
+    product(matrix, vector.insert_axis(Axis(1))).remove_axis(Axis(1))
 }
 
 pub(crate) fn product(left: ArrayView2<f64>, right: ArrayView2<f64>) -> Array2<f64> {
@@ -135,6 +146,20 @@ pub(crate) fn solve_positive(matrix: ArrayView2<f64>, right: &[f64]) -> Option<V
     let size = right.len();
     let factor = nalgebra::DMatrix::from_fn(size, size, |i, j| matrix[[i, j]]).cholesky()?;
     Some(factor.solve(&nalgebra::DVector::from_column_slice(right)).data.into())
+}
+
+/// As [`solve_positive`], in the place of a large matrix, from its lower triangle.
+pub(crate) fn solve_large_positive(
+    mut matrix: Array2<f64>,
+    mut right: Array1<f64>,
+) -> Option<Array1<f64>> {
+    let scratch = llt::factor::cholesky_in_place_scratch::<f64>(right.len(), Par::Seq, default());
+    let (mut buffer, mut lower) = (MemBuffer::new(scratch), to_faer_mut(matrix.view_mut()));
+    let stack = MemStack::new(&mut buffer);
+    llt::factor::cholesky_in_place(lower.as_mut(), default(), Par::Seq, stack, default()).ok()?;
+    let column = to_faer_mut(right.view_mut().insert_axis(Axis(1)));
+    llt::solve::solve_in_place(lower.as_ref(), column, Par::Seq, stack);
+    Some(right)
 }
 
 /// The inverse of a small matrix, or `None` if it has none.

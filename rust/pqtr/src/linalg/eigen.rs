@@ -1,9 +1,10 @@
-//! Eigenvalues and eigenvectors of symmetric matrices.
+//! Eigenvalues and eigenvectors of symmetric matrices, and singular vectors.
 
 use faer::Side;
 use ndarray::{Array2, ArrayView2};
 
 use super::dense::to_faer;
+use super::vector::sign_of_peak;
 use crate::error::{Error, Result};
 
 const FAILED: Error = Error::Breakdown("an eigendecomposition");
@@ -28,4 +29,18 @@ pub(crate) fn symmetric_eigen(matrix: ArrayView2<f64>) -> Result<(Vec<f64>, Arra
     let values = eigen.S().column_vector().iter().rev().map(|value| value * scale).collect();
     let vectors = eigen.U().reverse_cols();
     Ok((values, Array2::from_shape_fn(matrix.dim(), |(row, column)| vectors[(column, row)])))
+}
+
+/// The first `count` left singular vectors as columns, each with its largest entry positive. After
+/// the first, those that rounding would choose are left out.
+pub(crate) fn left_singular_vectors(matrix: ArrayView2<f64>, count: usize) -> Result<Array2<f64>> {
+    let (matrix, _) = normalised(matrix);
+    let svd = to_faer(matrix.view()).thin_svd().or(Err(FAILED))?;
+    let values = svd.S().column_vector();
+    let kept = values.iter().take(count).take_while(|&&value| value > 1e-8 * values[0]).count();
+    let mut vectors = Array2::from_shape_fn((matrix.nrows(), kept.max(1)), |at| svd.U()[at]);
+    for mut vector in vectors.columns_mut() {
+        vector *= sign_of_peak(&vector.to_vec());
+    }
+    Ok(vectors)
 }

@@ -16,12 +16,12 @@ mod vector;
 pub(crate) use basis::Basis;
 pub(crate) use columns::Columns;
 pub(crate) use dense::{
-    add_gram, add_gram_in_parallel, cholesky_and_inverse, gram, inverse, mirror_lower, product,
-    solve_positive, write_product,
+    add_gram, add_gram_in_parallel, add_product, cholesky_and_inverse, gram, inverse, mirror_lower,
+    product, solve_large_positive, solve_positive, times_vector, write_product,
 };
-pub(crate) use eigen::{eigenvalues, symmetric_eigen};
+pub(crate) use eigen::{eigenvalues, left_singular_vectors, symmetric_eigen};
 pub(crate) use inner::add_dot_products;
 pub(crate) use lanczos::leading_direction;
 pub(crate) use outer::{Product, Steps, add_outer_products, even_part};
 pub(crate) use simd::{Ahead, Aligned, Cpu, LINE, prefetch, vectorised};
-pub(crate) use vector::{add_scaled, dot, lane_sums, largest, norm, scatter};
+pub(crate) use vector::{add_scaled, dot, lane_sums, largest, norm, scatter, sign_of_peak};

@@ -64,6 +64,12 @@ pub(crate) fn largest(values: &[f64]) -> f64 {
     ))
 }
 
+/// The sign of the largest entry. The first of equally large ones decides, so that rounding cannot.
+pub(crate) fn sign_of_peak(values: &[f64]) -> f64 {
+    let peak = (1.0 - 1e-9) * largest(values);
+    values.iter().find(|value| value.abs() >= peak).map_or(1.0, |value| value.signum())
+}
+
 /// A number in [0, 1) with no pattern in `index` that a design could share.
 pub(crate) fn scatter(index: usize) -> f64 {
     let mut bits = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -1,7 +1,7 @@
 //! The choice of `u` by cross-validation.
 
 use super::fit::{Fit, complete};
-use super::folds::assign;
+use super::folds::Folds;
 use super::options::{Data, Options, per_axis};
 use super::reduction::{Plan, Reduction};
 use super::regression::regress;
@@ -73,15 +73,12 @@ pub struct CvFit {
 /// # Ok::<(), pqtr::Error>(())
 /// ```
 pub fn fit_cv(data: &Data, taus: &[f64], cv: &CvOptions, options: &Options) -> Result<Vec<CvFit>> {
-    if options.u.is_some() {
-        return Err(invalid("u", "none, since cross-validation chooses it from u_grid", "a value"));
-    }
+    options.refuse_u()?;
     let options = &options.checked(data, taus, 16)?;
     let control = &options.control;
-    let (groups, fold_count) = &assign(cv, data.y.len())?;
-    let left_out = std::iter::once(None).chain((0..*fold_count).map(Some));
-    let samples = left_out.map(|fold| Sample::new(data, groups, fold, control));
-    let samples = &samples.collect::<Result<Vec<_>>>()?;
+    let CvOptions { nfolds: count, folds: labels, groups, seed, .. } = cv.clone();
+    let groups = &Folds { count, labels, groups, seed }.assign(data.y.len())?;
+    let samples = &Sample::all_and_each_fold(data, groups, control)?;
     let grid = grid(cv, data.x.shape(), samples)?;
     let widest = widest(&grid, samples)?;
 
@@ -108,7 +105,7 @@ fn grid(cv: &CvOptions, shape: &[usize], samples: &[Sample]) -> Result<Vec<Vec<u
             let root = samples[0].root_of_room(shape.len(), MAX_DEFAULT + 1);
             let last = shape.iter().fold(root - 1, |last, &len| last.min(len));
             let smallest = samples.iter().map(|sample| sample.y.len()).min().unwrap_or(0);
-            let fits = |d: &usize| samples[0].base.count() + d.pow(shape.len() as u32) < smallest;
+            let fits = |d: &usize| samples[0].base().count() + d.pow(shape.len() as u32) < smallest;
             let sizes = std::iter::once(1).chain((2..=last).filter(fits));
             Ok(sizes.map(|d| vec![d; shape.len()]).collect())
         }

@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayView2};
 use super::signal::Signal;
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{Columns, add_scaled, dot, largest, leading_direction, norm};
+use crate::linalg::{Columns, add_scaled, dot, leading_direction, norm, sign_of_peak};
 
 /// Once deflation leaves less than this share of the signal's size, the rest is rounding.
 const SPENT: f64 = 1e-11;
@@ -55,10 +55,7 @@ impl Deflation {
             let share = dot(&direction, earlier);
             add_scaled(&mut direction, -share, earlier);
         }
-        // The first of equally large entries decides, so that rounding cannot flip the sign.
-        let peak = (1.0 - 1e-9) * largest(&direction);
-        let sign = direction.iter().find(|value| value.abs() >= peak).map_or(1.0, |v| v.signum());
-        let factor = sign / norm(&direction);
+        let factor = sign_of_peak(&direction) / norm(&direction);
         Ok(Some(direction.into_iter().map(|value| value * factor).collect()))
     }
 

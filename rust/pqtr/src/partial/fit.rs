@@ -5,7 +5,7 @@ use ndarray::{ArcArrayD, Array1, Array2, Axis, s};
 use super::model::Model;
 use super::options::{Data, Options, per_axis};
 use super::reduction::{Plan, Reduction};
-use super::regression::regress;
+use super::regression::{Regression, regress};
 use super::sample::Sample;
 use crate::error::Result;
 use crate::quantile::check_loss;
@@ -64,6 +64,20 @@ pub(super) fn complete(
     options: &Options,
 ) -> Result<Fit> {
     let regression = regress(data, sample, reduction, u, tau, options)?;
+    assemble(data, sample, reduction, x_mean, regression, tau, options)
+}
+
+/// The fit that a regression on the first directions of a reduction amounts to.
+pub(super) fn assemble(
+    data: &Data,
+    sample: &Sample,
+    reduction: &Reduction,
+    x_mean: &ArcArrayD<f64>,
+    regression: Regression,
+    tau: f64,
+    options: &Options,
+) -> Result<Fit> {
+    let u = &regression.core.shape().to_vec();
     let leading = |(w, &count): (&Array2<f64>, &usize)| w.slice(s![.., ..count]).to_owned();
     let directions: Vec<_> = reduction.directions.iter().zip(u).map(leading).collect();
     let factors = directions.iter().map(|w| w.view()).enumerate();

@@ -4,37 +4,63 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::cv::CvOptions;
 use crate::checks::check_count;
 use crate::error::{Result, invalid};
 
-/// The fold of each subject, numbered from 0 without gaps, and the number of folds.
-pub(super) fn assign(options: &CvOptions, subjects: usize) -> Result<(Vec<usize>, usize)> {
-    let (groups, group_count) = match &options.groups {
-        Some(groups) => number("groups", groups, subjects)?,
-        None => ((0..subjects).collect(), subjects),
-    };
-    let Some(labels) = &options.folds else {
-        if !(2..=group_count).contains(&options.nfolds) {
-            let unit = if options.groups.is_some() { "groups" } else { "subjects" };
-            let expected = format!("a value from 2 to the number of {unit} ({group_count})");
-            return Err(invalid("nfolds", expected, options.nfolds));
-        }
-        return Ok((deal(&groups, group_count, options.nfolds, options.seed), options.nfolds));
-    };
-    let (folds, count) = number("folds", labels, subjects)?;
-    if count < 2 {
-        return Err(invalid("folds", "at least 2 different labels", count));
+/// How to divide the subjects. Build it with `..Folds::default()`, since it may gain fields.
+#[derive(Clone, Debug)]
+pub struct Folds {
+    /// The number of random folds, of near-equal size.
+    pub count: usize,
+    /// A fold label for each subject, in place of random folds.
+    pub labels: Option<Vec<usize>>,
+    /// A label for each subject. Those that share one, such as a family, stay in one fold.
+    pub groups: Option<Vec<usize>>,
+    /// The seed of the random folds.
+    pub seed: u64,
+}
+
+impl Default for Folds {
+    fn default() -> Self {
+        Self { count: 5, labels: None, groups: None, seed: 0 }
     }
-    let mut first_of = vec![None; group_count];
-    for (subject, &group) in groups.iter().enumerate() {
-        let first = *first_of[group].get_or_insert(subject);
-        if folds[first] != folds[subject] {
-            let found = format!("subjects {first} and {subject} of one group in different folds");
-            return Err(invalid("folds", "every group within one fold", found));
+}
+
+impl Folds {
+    /// The fold of each subject, numbered from 0 without gaps.
+    pub(super) fn assign(&self, subjects: usize) -> Result<Vec<usize>> {
+        let (groups, group_count) = number_groups(self.groups.as_deref(), subjects)?;
+        let Some(labels) = &self.labels else {
+            if !(2..=group_count).contains(&self.count) {
+                let unit = if self.groups.is_some() { "groups" } else { "subjects" };
+                let expected = format!("a value from 2 to the number of {unit} ({group_count})");
+                return Err(invalid("nfolds", expected, self.count));
+            }
+            return Ok(deal(&groups, group_count, self.count, self.seed));
+        };
+        let (folds, count) = number("folds", labels, subjects)?;
+        if count < 2 {
+            return Err(invalid("folds", "at least 2 different labels", count));
         }
+        let mut first_of = vec![None; group_count];
+        for (subject, &group) in groups.iter().enumerate() {
+            let first = *first_of[group].get_or_insert(subject);
+            if folds[first] != folds[subject] {
+                let found =
+                    format!("subjects {first} and {subject} of one group in different folds");
+                return Err(invalid("folds", "every group within one fold", found));
+            }
+        }
+        Ok(folds)
     }
-    Ok((folds, count))
+}
+
+/// The group of each subject from 0, and the number of groups. Without labels, each is alone.
+pub(super) fn number_groups(
+    labels: Option<&[usize]>,
+    subjects: usize,
+) -> Result<(Vec<usize>, usize)> {
+    labels.map_or(Ok(((0..subjects).collect(), subjects)), |all| number("groups", all, subjects))
 }
 
 /// Replaces labels by their ranks, and counts the distinct ones.

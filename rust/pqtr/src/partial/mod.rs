@@ -7,6 +7,7 @@ mod folds;
 mod model;
 mod options;
 mod reduction;
+mod refined;
 mod regression;
 mod residual;
 mod sample;
@@ -15,5 +16,7 @@ mod signal;
 
 pub use cv::{Candidate, CvFit, CvOptions, fit_cv};
 pub use fit::{Fit, fit, fit_quantiles};
+pub use folds::Folds;
 pub use model::{Model, Predictor, predict_quantiles, uncross};
 pub use options::{Data, Options, Ties};
+pub use refined::{Prior, RefinedFit, Trial, fit_refined};

@@ -77,6 +77,13 @@ impl Default for Options {
 }
 
 impl Options {
+    pub(super) fn refuse_u(&self) -> Result<()> {
+        match self.u {
+            Some(_) => Err(invalid("u", "none, since cross-validation chooses it", "a value")),
+            None => Ok(()),
+        }
+    }
+
     /// Checks everything but `u`, and returns the options to run `data` with.
     pub(super) fn checked(&self, data: &Data, taus: &[f64], repeats: usize) -> Result<Self> {
         if taus.is_empty() {

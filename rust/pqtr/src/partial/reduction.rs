@@ -43,15 +43,11 @@ impl Plan<'_> {
     /// sample.
     pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let control = &self.options.control;
-        let sets = control.map(self.samples, |sample| {
-            let residual = |&tau: &f64| working_residual(sample, tau, self.options);
-            let weights = control.map(self.taus, residual).map_err(|error| sample.blame(error))?;
-            Ok(SubjectSet { left_out: sample.left_out, weights })
-        })?;
+        let sets = self.working_residuals()?;
         let several = self.u.is_some_and(|u| u[0] > 1);
         let (mean, subspaces) = match *self.data.x.shape() {
             [len] if !several || len > SHORT_VECTOR => self.vector_subspaces(sets)?,
-            _ => self.tensor_subspaces(&sets)?,
+            _ => self.tensor_subspaces(sets)?,
         };
         let directions: Vec<_> = subspaces.iter().map(|(w, _)| w.as_slice()).collect();
         let scores = project_onto_each(self.data.x, mean.view(), &directions, control)?;
@@ -61,29 +57,67 @@ impl Plan<'_> {
         Ok((mean, reductions.collect()))
     }
 
-    fn tensor_subspaces(&self, sets: &[SubjectSet]) -> Result<(ArcArrayD<f64>, Vec<Subspace>)> {
+    fn working_residuals(&self) -> Result<Vec<SubjectSet>> {
         let control = &self.options.control;
-        let mut moments = moments_of_sets(self.data.x, self.groups, sets, true, control)?;
-        let found = control.map(
-            self.samples.iter().zip(sets).zip(&moments),
-            |((sample, set), moments)| {
-                self.subspaces_of(sample, set, moments).map_err(|error| sample.blame(error))
-            },
-        )?;
+        control.map(self.samples, |sample| {
+            let residual = |&tau: &f64| working_residual(sample, tau, self.options);
+            let weights = control.map(self.taus, residual).map_err(|error| sample.blame(error))?;
+            Ok(SubjectSet { left_out: sample.left_out, weights })
+        })
+    }
+
+    /// Each sample's moments, and the standard deviation of a typical cell in the first. A long
+    /// vector gets no covariance.
+    pub(super) fn moments(&self) -> Result<(Vec<Moments>, f64)> {
+        let is_long = matches!(*self.data.x.shape(), [len] if len > SHORT_VECTOR);
+        let (moments, spreads) = self.checked_moments(&mut self.working_residuals()?, !is_long)?;
+        Ok((moments, spreads[0]))
+    }
+
+    /// Each sample's moments, and the standard deviation of a typical cell in each.
+    fn checked_moments(
+        &self,
+        sets: &mut [SubjectSet],
+        with_covariances: bool,
+    ) -> Result<(Vec<Moments>, Vec<f64>)> {
+        // Without covariances, the cross-moment with noise of unit variance measures the spread.
+        for set in sets.iter_mut().filter(|_| !with_covariances) {
+            let noise = (0..set.weights[0].len()).map(|i| (scatter(i) - 0.5) * 12_f64.sqrt());
+            set.weights.push(noise.collect());
+        }
+        let (x, control) = (self.data.x, &self.options.control);
+        let mut moments = moments_of_sets(x, self.groups, sets, with_covariances, control)?;
+        let mut spreads = Vec::new();
+        for ((sample, set), moments) in self.samples.iter().zip(sets).zip(&mut moments) {
+            let spread = match moments.covariances.first() {
+                Some(first) => (first.diag().sum() / first.nrows() as f64).max(0.0).sqrt(),
+                None => {
+                    let probe = moments.cross.remove(self.taus.len());
+                    norm(cells(&probe)) * (sample.y.len() as f64 / probe.len() as f64).sqrt()
+                }
+            };
+            check_signals(moments, set, spread).map_err(|error| sample.blame(error))?;
+            spreads.push(spread);
+        }
+        Ok((moments, spreads))
+    }
+
+    fn tensor_subspaces(
+        &self,
+        mut sets: Vec<SubjectSet>,
+    ) -> Result<(ArcArrayD<f64>, Vec<Subspace>)> {
+        let control = &self.options.control;
+        let (mut moments, _) = self.checked_moments(&mut sets, true)?;
+        let found = control.map(self.samples.iter().zip(&moments), |(sample, moments)| {
+            self.subspaces_of(sample, moments).map_err(|error| sample.blame(error))
+        })?;
         Ok((moments.swap_remove(0).mean.into(), found.into_iter().flatten().collect()))
     }
 
-    fn subspaces_of(
-        &self,
-        sample: &Sample,
-        set: &SubjectSet,
-        moments: &Moments,
-    ) -> Result<Vec<Subspace>> {
+    fn subspaces_of(&self, sample: &Sample, moments: &Moments) -> Result<Vec<Subspace>> {
         let Options { control, ridge, .. } = self.options;
         let covariances = &moments.covariances;
         let order = covariances.len();
-        let spread = (covariances[0].diag().sum() / covariances[0].nrows() as f64).max(0.0).sqrt();
-        check_signals(moments, set, spread)?;
         let to_whiten = if order > 1 { &covariances[..] } else { &[] };
         let whiteners =
             control.map(to_whiten, |covariance| Whitener::new(covariance.view(), *ridge))?;
@@ -126,19 +160,11 @@ impl Plan<'_> {
         &self,
         mut sets: Vec<SubjectSet>,
     ) -> Result<(ArcArrayD<f64>, Vec<Subspace>)> {
-        let (x, control) = (self.data.x, &self.options.control);
-        // The cross-moment with noise of unit variance measures the spread.
-        for set in &mut sets {
-            let noise = (0..set.weights[0].len()).map(|i| (scatter(i) - 0.5) * 12_f64.sqrt());
-            set.weights.push(noise.collect());
-        }
-        let mut moments = moments_of_sets(x, self.groups, &sets, false, control)?;
+        let control = &self.options.control;
+        let (mut moments, spreads) = self.checked_moments(&mut sets, false)?;
         let mut deflations = Vec::new();
-        for ((sample, set), moments) in self.samples.iter().zip(&sets).zip(&mut moments) {
-            let probe = moments.cross.remove(self.taus.len());
-            let total_variance = norm(cells(&probe)).powi(2) * sample.y.len() as f64;
-            let spread = (total_variance / probe.len() as f64).sqrt();
-            check_signals(moments, set, spread).map_err(|error| sample.blame(error))?;
+        for (moments, spread) in moments.iter().zip(spreads) {
+            let total_variance = spread * spread * moments.mean.len() as f64;
             for cross in &moments.cross {
                 deflations.push(Deflation::new(
                     Cross::new(cross.view(), &[], control)?.signal(0)?,

@@ -84,3 +84,23 @@ pub(super) fn regress(
     let core = ArrayD::from_shape_vec(u, core).expect("there is a column for each entry");
     Ok(Regression { alpha, gamma, core, predictions, converged: solution.certified })
 }
+
+/// Fits the intercept and the covariates to what a known part of each subject's quantile, `latent`,
+/// leaves. The core is empty.
+pub(super) fn regress_covariates(
+    data: &Data,
+    sample: &Sample,
+    latent: Array1<f64>,
+    tau: f64,
+    options: &Options,
+) -> Result<Regression> {
+    let left: Vec<f64> =
+        sample.y.iter().zip(&sample.subjects).map(|(y, &i)| y - latent[i]).collect();
+    let solution = solve(sample.base(), &left, tau, options.solver, &options.control)?;
+    let coefficients = sample.basis.coefficients(&solution.coordinates);
+    let (alpha, gamma) =
+        (sample.y_centre + coefficients[0], Array1::from(coefficients[1..].to_vec()));
+    let predictions = linear_predictor(alpha, gamma.view(), sample.z_mean.view(), data.z, latent)?;
+    let core = ArrayD::zeros(vec![0]);
+    Ok(Regression { alpha, gamma, core, predictions, converged: solution.certified })
+}

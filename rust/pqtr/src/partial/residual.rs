@@ -45,13 +45,13 @@ fn below_sample_quantile(sample: &Sample, tau: f64, ties: Ties) -> Option<f64> {
 }
 
 fn from_rank_scores(sample: &Sample, tau: f64, options: &Options) -> Result<Vec<f64>> {
-    let solution = solve(&sample.base, &sample.y, tau, options.solver, &options.control)?;
+    let solution = solve(sample.base(), &sample.y, tau, options.solver, &options.control)?;
     if !solution.certified {
         return Err(Error::Breakdown("the covariate-only fit"));
     }
-    let scores = solution.central_rank_scores(&sample.base, None, &options.control)?;
+    let scores = solution.central_rank_scores(sample.base(), None, &options.control)?;
     let fractional = scores.iter().filter(|&&score| score > CLOSE && score < 1.0 - CLOSE).count();
-    let shared = options.ties == Ties::Share && fractional > sample.base.count();
+    let shared = options.ties == Ties::Share && fractional > sample.base().count();
     let residual = |score: f64| match shared {
         true => score - (1.0 - tau),
         false => tau - f64::from(score < 0.5 - CLOSE),

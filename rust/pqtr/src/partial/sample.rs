@@ -21,8 +21,8 @@ pub(super) struct Sample {
     pub z_mean: Array1<f64>,
     /// The covariates in use, each with its index and its centred values.
     pub covariates: Vec<(usize, Vec<f64>)>,
-    /// An orthonormal basis for the intercept and the covariates.
-    pub base: Columns,
+    /// Of the intercept and all the covariates.
+    pub basis: Basis,
 }
 
 fn blame(left_out: Option<usize>, error: Error) -> Error {
@@ -40,6 +40,24 @@ impl Sample {
         control: &Control,
     ) -> Result<Self> {
         Self::gather(data, groups, left_out, control).map_err(|error| blame(left_out, error))
+    }
+
+    /// Everyone, and then the subjects outside each fold.
+    pub(super) fn all_and_each_fold(
+        data: &Data,
+        folds: &[usize],
+        control: &Control,
+    ) -> Result<Vec<Self>> {
+        let each = (0..=folds.iter().copied().max().unwrap_or(0)).map(Some);
+        std::iter::once(None)
+            .chain(each)
+            .map(|fold| Self::new(data, folds, fold, control))
+            .collect()
+    }
+
+    /// An orthonormal basis for the intercept and the covariates.
+    pub(super) fn base(&self) -> &Columns {
+        &self.basis.vectors
     }
 
     /// Names this sample's fold in an error.
@@ -81,8 +99,7 @@ impl Sample {
         }
         let basis = Basis::new(design, |_, length| REDUNDANT * length, control)?;
         covariates.retain(|(index, _)| basis.redundant.iter().all(|(j, _)| *j != 1 + index));
-        let sample =
-            Self { left_out, subjects, y, y_centre, z_mean, covariates, base: basis.vectors };
+        let sample = Self { left_out, subjects, y, y_centre, z_mean, covariates, basis };
         sample.check_room(&[1])?;
         Ok(sample)
     }
@@ -90,7 +107,7 @@ impl Sample {
     /// Refuses a core of shape `u` that would let the fit pass through every subject.
     pub(super) fn check_room(&self, u: &[usize]) -> Result<()> {
         let (coefficients, subjects) =
-            (self.base.count() + u.iter().product::<usize>(), self.y.len());
+            (self.base().count() + u.iter().product::<usize>(), self.y.len());
         match coefficients < subjects {
             true => Ok(()),
             false => Err(Error::TooManyCoefficients { coefficients, subjects }),
@@ -99,7 +116,7 @@ impl Sample {
 
     /// `⌊(n − 1 − q)^(1 / order)⌋` in integers, or `limit` if that is less.
     pub(super) fn root_of_room(&self, order: usize, limit: usize) -> usize {
-        let room = self.y.len() - self.base.count();
+        let room = self.y.len() - self.base().count();
         (1..=limit).take_while(|d| d.saturating_pow(order as u32) <= room).count()
     }
 }

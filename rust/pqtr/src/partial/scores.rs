@@ -25,7 +25,7 @@ pub(super) fn twin_axes(cross: ArrayViewD<f64>, covariances: &[Array2<f64>]) -> 
             && agree(cross.view(), swapped, largest(cells(&cross)))
     };
     let mut twins: Vec<usize> = Vec::new();
-    for k in 0..covariances.len() {
+    for k in 0..cross.ndim() {
         twins.push((0..k).find(|&j| twins[j] == j && mirrors(j, k)).unwrap_or(k));
     }
     twins
@@ -41,9 +41,14 @@ pub(super) struct Scores {
 }
 
 impl Scores {
+    /// With no column taken for the mirror image of another.
+    pub(super) fn distinct(values: Array2<f64>, directions: &[Array2<f64>]) -> Self {
+        let shape = directions.iter().map(Array2::ncols).collect();
+        Self { originals: (0..values.ncols()).collect(), values, shape }
+    }
+
     pub(super) fn new(values: Array2<f64>, directions: &[Array2<f64>], twins: Vec<usize>) -> Self {
-        let shape: Vec<usize> = directions.iter().map(Array2::ncols).collect();
-        let mut scores = Self { originals: (0..values.ncols()).collect(), values, shape };
+        let mut scores = Self::distinct(values, directions);
         if twins.iter().enumerate().all(|(axis, &twin)| axis == twin) {
             return scores;
         }

@@ -4,6 +4,7 @@
 mod contraction;
 mod copy;
 mod inner_product;
+mod loadings;
 mod modes;
 mod moments;
 mod projection;
@@ -12,7 +13,8 @@ mod subjects;
 mod sums;
 mod tiling;
 
-pub(crate) use modes::{cells, mode_gram, multiply_modes};
+pub(crate) use loadings::{contract_others, khatri_rao};
+pub(crate) use modes::{cells, leading_directions, mode_gram, multiply_modes};
 pub use modes::{mode_product, unfold};
 pub(crate) use moments::{MAX_AXIS, SubjectSet, moments_of_sets};
 pub use moments::{Moments, moments};

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayBase, ArrayD, ArrayView2, ArrayView3, ArrayViewD, Axi
 
 use crate::control::Control;
 use crate::error::{Result, invalid};
-use crate::linalg::{add_gram, mirror_lower, write_product};
+use crate::linalg::{add_gram, left_singular_vectors, mirror_lower, write_product};
 
 /// The axes of an array from the slowest in memory to the fastest.
 #[derive(Clone, Debug, PartialEq)]
@@ -177,6 +177,15 @@ pub(crate) fn mode_gram(
     let mut gram = parts.into_iter().reduce(|sum, part| sum + part).unwrap_or_default();
     mirror_lower(&mut gram);
     Ok(gram)
+}
+
+/// Up to `count` orthonormal directions that hold most of the fibres along `axis`; at least one.
+pub(crate) fn leading_directions(
+    tensor: ArrayViewD<f64>,
+    axis: usize,
+    count: usize,
+) -> Result<Array2<f64>> {
+    left_singular_vectors(unfold(tensor, axis)?.view(), count)
 }
 
 /// The entries of a contiguous array, in the order of memory.

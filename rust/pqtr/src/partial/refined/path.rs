@@ -1,0 +1,241 @@
+//! Paths from a heavy penalty to a light one. All folds, priors and levels share each pass.
+
+use ndarray::{ArcArrayD, Array1, Array2, ArrayView1, Axis, concatenate};
+
+use super::factors::{Descent, Factors};
+use super::prior::Prior;
+use super::step::SmoothedLoss;
+use crate::control::Control;
+use crate::error::Result;
+use crate::partial::options::{Data, Options};
+use crate::partial::reduction::Reduction;
+use crate::partial::regression::{regress, regress_covariates};
+use crate::partial::sample::Sample;
+use crate::quantile::{check_loss, order_statistic};
+use crate::tensor::{Moments, contract_others};
+
+/// The most stages in a path. Each halves the penalty.
+const STAGES: usize = 28;
+/// Stages without a gain before a path may end.
+const PATIENCE: usize = 3;
+/// A pass gives as many regressor values as the arrays have cells, within these limits (32 and
+/// 512 MB). Fits that need more take several passes.
+const REGRESSORS: [usize; 2] = [4_000_000, 64_000_000];
+
+/// The data of a refined fit. The first sample holds everyone, and each other leaves out a fold.
+#[derive(Clone, Copy)]
+pub(super) struct Study<'a> {
+    pub data: &'a Data<'a>,
+    pub folds: &'a [usize],
+    pub samples: &'a [Sample],
+    pub mean: &'a ArcArrayD<f64>,
+    /// The standard deviation of a typical cell.
+    pub spread: f64,
+    pub options: &'a Options,
+}
+
+/// How the held-out subjects of all folds fared.
+#[derive(Clone, Copy)]
+pub(super) struct Score {
+    /// Their summed check loss.
+    pub loss: f64,
+    /// The typical distance of their residuals from the median.
+    pub noise: f64,
+}
+
+impl Study<'_> {
+    /// Scores the arrays' part that each sample gives every subject, once the intercept and the
+    /// covariates are fitted exactly to what it leaves.
+    pub(super) fn score(
+        &self,
+        tau: f64,
+        latent: impl Fn(usize) -> Array1<f64> + Sync,
+    ) -> Result<Score> {
+        let fits = self.options.control.map(1..self.samples.len(), |index| {
+            let sample = &self.samples[index];
+            regress_covariates(self.data, sample, latent(index), tau, self.options)
+                .map_err(|error| sample.blame(error))
+        })?;
+        let residual = |(i, &fold): (usize, &usize)| self.data.y[i] - fits[fold].predictions[i];
+        let residuals: Array1<f64> = self.folds.iter().enumerate().map(residual).collect();
+        Ok(Score {
+            loss: check_loss(residuals.iter().copied(), tau),
+            noise: noise(residuals.view()),
+        })
+    }
+}
+
+/// The median distance from the median, or a tenth of the upper decile if ties make that larger.
+pub(super) fn noise(residuals: ArrayView1<f64>) -> f64 {
+    let (mut values, count) = (residuals.to_vec(), residuals.len());
+    let median = order_statistic(&mut values, count / 2);
+    values.iter_mut().for_each(|value| *value = (*value - median).abs());
+    let [middle, high, most] =
+        [count / 2, count * 9 / 10, count - 1].map(|rank| order_statistic(&mut values, rank));
+    match middle.max(0.1 * high) {
+        size if size > 1e-12 * most => size,
+        _ => (most / count as f64).max(f64::MIN_POSITIVE),
+    }
+}
+
+/// Every sample's fit at one penalty.
+pub(super) struct Stage {
+    pub penalty: f64,
+    /// At each level that the path serves.
+    pub scores: Vec<Score>,
+    pub factors: Vec<Factors>,
+}
+
+/// The fits of one level under one prior.
+pub(super) struct Path<'a> {
+    /// The level of its loss, and then any others that may use its fits.
+    pub serves: Vec<f64>,
+    pub prior: Prior,
+    pub stages: Vec<Stage>,
+    /// Of the outcomes: the noise that the covariates alone leave.
+    pub unit: f64,
+    /// Empty once the path has ended.
+    descents: Vec<Descent<'a>>,
+}
+
+impl<'a> Path<'a> {
+    pub(super) fn new(
+        study: &Study<'a>,
+        moments: &[Moments],
+        level: usize,
+        serves: Vec<f64>,
+        unit: f64,
+        prior: Prior,
+    ) -> Result<Self> {
+        let (Study { data, options, .. }, shape) = (*study, study.mean.shape());
+        let descents =
+            options.control.map(study.samples.iter().zip(moments), |(sample, moments)| {
+                let on_axis = |(axis, &len)| prior.on_axis(len, moments.covariances.get(axis));
+                let penalties: Vec<_> = shape.iter().enumerate().map(on_axis).collect();
+                let (cross, first) = (moments.cross[level].view(), axes_in_turn(shape)[0]);
+                let factors = Factors::start(cross, &penalties, first, &options.control)?;
+                let latent = Array1::zeros(data.y.len());
+                let plain = regress_covariates(data, sample, latent.clone(), serves[0], options)?;
+                let targets =
+                    (&data.y - &plain.predictions).select(Axis(0), &sample.subjects) / unit;
+                Ok(Descent { sample, penalties, factors, targets, latent })
+            })?;
+        Ok(Self { serves, prior, stages: Vec::new(), unit, descents })
+    }
+
+    /// PQTR's own fit with one direction on each axis, as a path of one stage that has ended.
+    pub(super) fn partial(
+        study: &Study,
+        tau: f64,
+        reductions: &[&Reduction],
+        unit: f64,
+    ) -> Result<Self> {
+        let Study { data, samples, options, .. } = *study;
+        let fits = options.control.map(samples.iter().zip(reductions), |(sample, reduction)| {
+            let mut directions = reduction.directions.clone();
+            let fit = regress(data, sample, reduction, &vec![1; directions.len()], tau, options);
+            let size = fit.map_err(|error| sample.blame(error))?.core.sum();
+            directions[0] *= size * study.spread / unit;
+            Ok((Factors(directions), &reduction.scores.values.column(0) * size))
+        })?;
+        let scores = vec![study.score(tau, |sample| fits[sample].1.clone())?];
+        let factors = fits.into_iter().map(|fit| fit.0).collect();
+        let stages = vec![Stage { penalty: 0.0, scores, factors }];
+        Ok(Self { serves: vec![tau], prior: Prior::Partial, stages, unit, descents: Vec::new() })
+    }
+
+    /// The bandwidth follows the held-out residuals, since a flexible fit shrinks its own.
+    fn loss(&self) -> SmoothedLoss {
+        let noise = self.stages.last().map_or(1.0, |stage| stage.scores[0].noise / self.unit);
+        // Smoothing costs the median least, and makes it more efficient.
+        let width = if self.serves[0] == 0.5 { 2.0 } else { 1.0 };
+        SmoothedLoss { tau: self.serves[0], bandwidth: width * noise.max(1e-9) }
+    }
+
+    fn record(&mut self, study: &Study, penalty: f64) -> Result<()> {
+        let latent = |sample: usize| &self.descents[sample].latent * self.unit;
+        let scores = study.options.control.map(&self.serves, |&tau| study.score(tau, latent))?;
+        let factors = self.descents.iter().map(|descent| descent.factors.clone()).collect();
+        self.stages.push(Stage { penalty, scores, factors });
+        if self.has_passed_its_best() {
+            self.descents.clear();
+        }
+        Ok(())
+    }
+
+    /// A level stretch alone does not end a path: a strong direction of the arrays that has nothing
+    /// to do with the outcome can hide the others for many stages.
+    fn has_passed_its_best(&self) -> bool {
+        let (earlier, recent) = self.stages.split_at(self.stages.len().saturating_sub(PATIENCE));
+        let least = |stages: &[Stage]| {
+            stages.iter().map(|s| s.scores[0].loss).fold(f64::INFINITY, f64::min)
+        };
+        let (everyone, last) = (&self.descents[0], recent[recent.len() - 1].scores[0]);
+        let own_noise = noise((&everyone.targets - &everyone.latent).view()) * self.unit;
+        let (rise, unit) = (least(recent) - least(earlier), last.noise);
+        rise > -unit && (own_noise < 0.5 * unit || last.loss - least(earlier) > 10.0 * unit)
+    }
+}
+
+/// The longest axis goes first, since it then needs no starting directions.
+fn axes_in_turn(shape: &[usize]) -> Vec<usize> {
+    let mut axes: Vec<usize> = (0..shape.len()).collect();
+    axes.sort_by_key(|&axis| std::cmp::Reverse(shape[axis]));
+    axes
+}
+
+/// Runs every path to its end.
+pub(super) fn follow(study: &Study, paths: &mut [Path]) -> Result<()> {
+    let (control, axes) = (&study.options.control, axes_in_turn(study.mean.shape()));
+    let room = (study.mean.len() * study.folds.len()).clamp(REGRESSORS[0], REGRESSORS[1]);
+    control.expect(STAGES * axes.len());
+    for stage in 0..STAGES {
+        let penalty = 0.5_f64.powi(stage as i32);
+        let mut open: Vec<_> = paths.iter_mut().filter(|path| !path.descents.is_empty()).collect();
+        for &axis in &axes {
+            let mut fits = Vec::new();
+            for path in &mut open {
+                let loss = path.loss();
+                fits.extend(path.descents.iter_mut().map(|descent| (descent, loss)));
+            }
+            let components = fits.iter().map(|fit| fit.0.factors.components()).max().unwrap_or(1);
+            let each = components * study.mean.len_of(Axis(axis)) * study.folds.len();
+            let passes = fits.chunks_mut((room / each).max(1));
+            // Only small passes run side by side, so that memory does not grow with the threads.
+            let serial = control.serial || room.max(each) > REGRESSORS[0];
+            Control { serial, ..control.clone() }
+                .map(passes, |fits| step_along(study, fits, axis, penalty))?;
+            control.advance(1);
+        }
+        control.map(open, |path| path.record(study, penalty))?;
+    }
+    Ok(())
+}
+
+/// One pass over the arrays, and a step for each fit's factor of `axis`.
+fn step_along(
+    study: &Study,
+    fits: &mut [(&mut Descent, SmoothedLoss)],
+    axis: usize,
+    penalty: f64,
+) -> Result<()> {
+    let control = &study.options.control;
+    let turns = control.map(&mut *fits, |(fit, _)| fit.factors.turn_to(axis, &fit.penalties))?;
+    let side_by_side = |axis: usize| -> Array2<f64> {
+        let factors: Vec<_> = fits.iter().map(|(fit, _)| fit.factors.0[axis].view()).collect();
+        let all = concatenate(Axis(1), &factors).expect("the factors of an axis are equally long");
+        all.as_standard_layout().into_owned()
+    };
+    let factors: Vec<_> = (0..study.mean.ndim()).map(side_by_side).collect();
+    let scales: Vec<f64> = turns.iter().flat_map(|turn| &turn.scales / study.spread).collect();
+    let mut regressors =
+        contract_others(study.data.x, study.mean.view(), axis, &factors, &scales, control)?;
+    let (mut rest, mut jobs) = (regressors.view_mut(), Vec::new());
+    for (fit, turn) in fits.iter_mut().zip(turns) {
+        let (own, later) = rest.split_at(Axis(0), turn.scales.len());
+        jobs.push((fit, turn, own));
+        rest = later;
+    }
+    control.map(jobs, |((fit, loss), turn, own)| fit.step(turn, own, *loss, penalty, control))?;
+    Ok(())
+}
