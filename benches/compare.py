@@ -10,7 +10,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the oracle and the simulations
 
+import cohort
 import fits
+import inference
 import qest_speed
 import refined
 import scaling
@@ -26,11 +28,18 @@ SECTIONS = {
     "threads": scaling.threads,
     "extras": scaling.quantiles_and_predict,
     "growth": scaling.growth,
+    "cohort": cohort.sources,
     "refined": refined.simulated,
     "refined_other": refined.other_designs,
     "refined_real": refined.real,
     "refined_times": refined.times,
     "refined_picture": refined.picture,
+    "tests": inference.tests,
+    "differences": inference.differences,
+    "covariates": inference.covariates,
+    "cells": inference.cells,
+    "intervals": inference.intervals,
+    "inference_times": inference.times,
     "qest": qest_speed.beside_likelihood,
     "qest_growth": qest_speed.growth,
     "qest_coverage": qest_speed.coverage,

@@ -2,8 +2,10 @@
 
 import re
 import runpy
+import sys
 from pathlib import Path
 
+import nibabel as nib
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -29,3 +31,11 @@ def test_links(page):
 def test_the_connectivity_example_finds_the_coupled_regions():
     median = runpy.run_path(str(ROOT / "examples" / "connectivity.py"))["fits"][1]
     assert median.coef[:5, :5].min() > 3 * abs(median.coef[5:]).max()
+
+
+def test_the_study_example_writes_the_map(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["study.py", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples" / "study.py"))
+    coef = nib.load(tmp_path / "coef.nii.gz").get_fdata()
+    assert coef[4:9, 9:15, 7:12].min() > 0.8
+    assert (tmp_path / "coef.png").stat().st_size > 5000

@@ -74,8 +74,8 @@ def test_bad_values(arguments, message):
     ("arguments", "message"),
     [
         ({"X": X + 0j}, "X: expected real numbers.*complex"),
-        ({"X": "scans.nii"}, "X: expected an array or a list of arrays, got str"),
-        ({"X": ["scan.nii"] * 60}, "X: expected real numbers, got text"),
+        ({"X": {"a": X}}, "X: expected an array or a list of arrays, got dict"),
+        ({"X": X.astype(str)}, "X: expected real numbers, got text"),
         ({"y": y.astype(str)}, "y: expected real numbers, got text"),
         ({"tau": "0.5"}, "tau: expected a number"),
         ({"u": 1.5}, "u: expected an integer"),

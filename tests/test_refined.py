@@ -60,7 +60,9 @@ def test_follows_an_effect_that_changes_with_the_level():
     X = rng.uniform(size=(1500, 4, 3))
     y = 4 * X[:, 0, 0] * rng.standard_normal(1500)
     low, median, high = (fit.coef[0, 0] for fit in pqtr_refined(X, y, [0.1, 0.5, 0.9]))
-    assert low < -3.5 and abs(median) < 0.5 and high > 3.5  # the truth is -5.1, 0 and 5.1
+    assert low < -3.5
+    assert abs(median) < 0.5
+    assert high > 3.5
 
 
 def test_noise_mostly_gives_zero():
@@ -68,7 +70,8 @@ def test_noise_mostly_gives_zero():
     fits = [pqtr_refined(rng.normal(size=(120, 8, 7)), rng.normal(size=120)) for _ in range(12)]
     zeros = [fit for fit in fits if fit.rank == 0]
     assert len(zeros) >= 6
-    assert not zeros[0].coef.any() and np.ptp(zeros[0].fitted) == 0
+    assert not zeros[0].coef.any()
+    assert np.ptp(zeros[0].fitted) == 0
     assert "coef is zero" in zeros[0].summary()
 
 
@@ -111,13 +114,15 @@ def test_threads_and_other_levels_do_not_matter(study):
     X, y, Z, expected = study
     assert_array_equal(pqtr_refined(X, y, 0.3, Z, n_jobs=3).coef, expected.coef)
     fits = pqtr_refined(X, y, [0.8, 0.3, 0.5], Z)
-    assert fits.tau == [0.8, 0.3, 0.5] and isinstance(fits[1], RefinedFit)
+    assert fits.tau == [0.8, 0.3, 0.5]
+    assert isinstance(fits[1], RefinedFit)
     assert_close(fits[1].coef, expected.coef, 1e-6)
 
 
 def test_reports_its_tuning(study):
     fit = study[3]
-    assert fit.cv_loss[fit.rank] < 1.01 * fit.cv_loss.min() and max(fit.u) == fit.rank
+    assert fit.cv_loss[fit.rank] < 1.01 * fit.cv_loss.min()
+    assert max(fit.u) == fit.rank
     assert set(fit.trials["tau"]) == {0.3, 0.5}
     assert 0.99 < fit.trials["weight"].sum() < 1 + 1e-12
     assert "Penalties in the fit" in fit.summary()

@@ -2,13 +2,15 @@
 
 import numbers
 import operator
+from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+T = TypeVar("T")
 
 REAL_KINDS = "biuf"
 _FLOAT = np.dtype(np.float64)
@@ -37,6 +39,12 @@ def integer(name: str, value: Any, least: int = 0) -> int:
     if not least <= value < 2**63:
         raise ValueError(f"{name}: expected an integer from {least} to 2**63 - 1, got {value}")
     return int(value)
+
+
+def choice(name: str, value: Any, options: Mapping[str, T]) -> T:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name}: expected one of {', '.join(map(repr, options))}, got {value!r}")
+    return options[value]
 
 
 def thread_count(n_jobs: Any) -> int | None:

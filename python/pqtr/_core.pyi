@@ -5,7 +5,7 @@ from ._arguments import Floats
 from ._families import Evaluator
 from ._fit import Fit
 from ._formula import Observations
-from ._problem import Problem, Split
+from ._problem import Draws, Problem, Recipe, Split
 from ._qest import Controls
 from ._scans import Scans
 from ._targeted import Request
@@ -14,8 +14,12 @@ __all__ = [
     "VERSION",
     "Hazards",
     "Weight",
+    "bootstrap",
     "coef_covariance",
     "concordance",
+    "cross_validate",
+    "difference_test",
+    "effect_interval",
     "family_distribution",
     "family_quantiles",
     "fit",
@@ -28,13 +32,20 @@ __all__ = [
     "function_distribution",
     "function_quantiles",
     "linear_predictor",
+    "permutation_test",
     "predict",
     "predict_targeted",
+    "prediction_intervals",
+    "project",
     "quantile_regression",
     "risk_table",
+    "share_products",
+    "share_scores",
+    "share_totals",
     "spiked_covariance",
     "uncross",
     "uniformity",
+    "widen",
 ]
 
 VERSION: str
@@ -45,6 +56,27 @@ def fit_cv(
 ) -> list[dict[str, Any]]: ...
 def fit_refined(problem: Problem, split: Split) -> list[dict[str, Any]]: ...
 def predict(fits: Sequence[Fit], x: Scans, z: Floats, n_jobs: int | None) -> Floats: ...
+def project(
+    centre: Floats, directions: Sequence[Floats], x: Scans, n_jobs: int | None
+) -> Floats: ...
+def permutation_test(problem: Problem, draws: Draws) -> list[dict[str, Any]]: ...
+def difference_test(problem: Problem, draws: Draws) -> dict[str, Any]: ...
+def bootstrap(
+    problem: Problem, u: Sequence[int] | None, draws: Draws
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]: ...
+def effect_interval(effect: tuple[float, float, float], level: float) -> list[float]: ...
+def cross_validate(problem: Problem, recipe: Recipe, split: Split) -> dict[str, Any]: ...
+def prediction_intervals(
+    problem: Problem, recipe: Recipe, split: Split
+) -> tuple[list[dict[str, Any]], dict[str, Any], list[float]]: ...
+def widen(quantiles: Floats, margin: float) -> Floats: ...
+def share_totals(
+    x: Scans, first: int, centre: Floats | None, tally: tuple[Floats, Floats, bool]
+) -> tuple[Floats, Floats, list[list[Floats]]]: ...
+def share_scores(
+    x: Scans, first: int, centre: Floats, sets: Sequence[Sequence[Floats]]
+) -> list[Floats]: ...
+def share_products(x: Scans, first: int, centre: Floats, arrays: Sequence[Floats]) -> Floats: ...
 def uncross(quantiles: Floats, taus: Sequence[float]) -> tuple[Floats, int]: ...
 def quantile_regression(
     design: Floats, y: Floats, tau: float, weights: Floats | None, maxit: int, tol: float

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ._archive import stored
 from ._arguments import Floats, as_array, floats, is_missing, labels, sorted_levels, vector
 
 # Whole numbers in text are taken as codes, such as those of sites, only if there are this few.
@@ -14,6 +15,7 @@ _MOST_CODES = 20
 _NUMERAL = re.compile(r"\s*[-+]?\d*([.,]\d+)?([eE][-+]?\d+)?\s*")
 
 
+@stored
 @dataclass(frozen=True)
 class Covariates:
     """How the covariates of a fit were coded, so that new ones are coded alike."""

@@ -14,6 +14,7 @@ from ._arguments import Floats, floats, real
 from ._formula import Names, caller_names
 from ._qfit import Estimate, Rows, level_list, responses
 from ._report import table
+from ._result import Result
 from ._tables import naming_rows
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Concordance(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class SurvivalCurves:
+class SurvivalCurves(Result):
     """Survival curves: a row for each new row, and a column for each of `times`."""
 
     times: Floats

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
+from ._archive import stored
 from ._arguments import Floats, floats, real, vector
 from ._tables import as_frame, naming_rows
 
@@ -20,6 +21,7 @@ QuantileFunction = Callable[..., ArrayLike]
 WeightFunction = Callable[[Floats], ArrayLike]
 
 
+@stored
 @dataclass(frozen=True)
 class Family:
     """A built-in model for `qest`."""

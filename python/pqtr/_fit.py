@@ -7,18 +7,22 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
-from ._arguments import Floats, by_name, check_same_index, thread_count
+from . import _core, _maps, _plots
+from ._arguments import Floats, check_same_index, thread_count
 from ._covariates import Covariates
+from ._geometry import Geometry, Indices, Mask, edge_sums, is_symmetric
+from ._images import to_nifti
 from ._report import Report, fields, table
-from ._scans import new_scans
+from ._result import Result
+from ._scans import SubjectAxis, new_scans
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from pandas import DataFrame
 
 
 @dataclass(eq=False, repr=False)
-class Fit:
+class Fit(Result):
     """The `tau`-quantile ``alpha + gamma @ (z - z_mean) + sum(coef * (x - x_mean))``."""
 
     tau: float
@@ -44,7 +48,7 @@ class Fit:
     dropped: list[str]
     """The covariates that the intercept and the other covariates explain."""
     _covariates: Covariates
-    _x_columns: list[Any] | None
+    _geometry: Geometry
 
     _title = "Partial quantile tensor regression"
 
@@ -55,8 +59,13 @@ class Fit:
 
     @property
     def tucker(self) -> tuple[Floats, list[Floats]]:
-        """`coef` as a Tucker tensor, in the form that TensorLy reads."""
+        """`coef` as a Tucker tensor, in the form that TensorLy reads; before any mask."""
         return self.core, self.W
+
+    @property
+    def mask(self) -> Mask | None:
+        """The cells in use, if the fit had a mask."""
+        return self._geometry.mask
 
     @property
     def covariate_names(self) -> list[str]:
@@ -68,7 +77,7 @@ class Fit:
         X: Any = None,
         Z: Any = None,
         *,
-        subject_axis: int | None = None,
+        subject_axis: SubjectAxis = None,
         n_jobs: int | None = None,
     ) -> Floats:
         """The quantile of each new subject, or without `X` of each training subject.
@@ -77,9 +86,45 @@ class Fit:
         """
         return _predict([self], X, Z, subject_axis, n_jobs)[:, 0]
 
+    def transform(
+        self, X: Any, *, subject_axis: SubjectAxis = None, n_jobs: int | None = None
+    ) -> Floats:
+        """The latent scores of new subjects, like `scores`."""
+        scans = new_scans(X, subject_axis, self.coef.shape, self._geometry)
+        return _core.project(self.x_mean, self.W, scans, thread_count(n_jobs))
+
+    def table(self) -> "DataFrame":
+        """The cells inside the mask, by their labels, with the largest coefficient first."""
+        cells = self._geometry.ranked(-np.abs(self.coef), symmetric=False)
+        return self._geometry.table(cells, {"coef": self.coef})
+
+    def edges(self) -> "DataFrame":
+        """Each edge of symmetric matrices, the strongest first. Its effect sums its two cells."""
+        if not self._has_edges:
+            raise ValueError("edges need symmetric matrices, and X did not hold them; use table()")
+        return self._geometry.table(*self._edges())
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws `coef` on a scale that is symmetric about zero; a volume in slices."""
+        return _maps.draw(self.coef, self._geometry, "Coefficient", ax)
+
+    def to_nifti(self, path: Any = None, *, affine: Any = None) -> Any:
+        """`coef` as a nibabel image with the affine of `X` or the mask. A path saves it too."""
+        return to_nifti(self.coef, self._geometry, path, affine)
+
     def summary(self) -> Report:
         """The fit's figures, the covariates' coefficients and the largest cells of `coef`."""
-        return Report("\n\n".join([repr(self), *self._tables()]))
+        return Report.of(self.__repr__(), *self._tables())
+
+    @property
+    def _has_edges(self) -> bool:
+        # Centred matrices have a mean of rounding noise, but still give a symmetric fit.
+        return any(values.any() and is_symmetric(values) for values in (self.x_mean, self.coef))
+
+    def _edges(self) -> tuple[tuple[Indices, ...], dict[str, Floats]]:
+        effects = edge_sums(self.coef)
+        rows, columns = self._geometry.ranked(-np.abs(effects), symmetric=True)
+        return (rows[rows != columns], columns[rows != columns]), {"effect": effects}
 
     def __repr__(self) -> str:
         entries = [
@@ -96,14 +141,14 @@ class Fit:
         terms: list[tuple[str, object]] = [("term", " estimate"), ("(intercept)", self.alpha)]
         for name, estimate in zip(self.covariate_names, self.gamma.tolist(), strict=True):
             terms.append((name, " dropped" if name in self.dropped else estimate))
-        largest = np.argsort(-np.abs(self.coef), axis=None, kind="stable")[:5]
-        cells = [tuple(map(int, np.unravel_index(flat, self.coef.shape))) for flat in largest]
+        if self._has_edges:
+            title, (cells, columns) = "Largest edges (the sums of two cells of coef)", self._edges()
+        else:
+            title, columns = "Largest cells of coef", {"estimate": self.coef}
+            cells = self._geometry.ranked(-np.abs(self.coef), symmetric=False)
         return [
             table("Coefficients (the intercept is at the mean array and covariates)", terms),
-            table(
-                "Largest cells of coef",
-                [("cell", " estimate"), *((cell, float(self.coef[cell])) for cell in cells)],
-            ),
+            table(title, self._geometry.rows(cells, columns, 5)),
         ]
 
 
@@ -123,6 +168,12 @@ class CVFit(Fit):
     def u_min(self) -> tuple[int, ...]:
         """The first candidate with the least `cv_loss`."""
         return self.u
+
+    def plot_cv(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws `cv_loss` against `u`."""
+        is_even = all(len(set(u)) == 1 for u in self.u_grid)
+        names = [str(u[0] if is_even else u) for u in self.u_grid]
+        return _plots.tuning(names, self.cv_loss, self.u_grid.index(self.u), "Directions u", ax)
 
     def _tables(self) -> list[str]:
         rows: list[tuple[object, ...]] = [("u", " held-out loss", "")]
@@ -160,6 +211,12 @@ class RefinedFit(Fit):
 
         return DataFrame(self._trials, columns=["prior", "tau", "penalty", "cv_loss", "weight"])
 
+    def plot_cv(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws `cv_loss` against the rank."""
+        return _plots.tuning(
+            list(map(str, range(len(self.cv_loss)))), self.cv_loss, self.rank, "Rank", ax
+        )
+
     def _tables(self) -> list[str]:
         rows: list[tuple[object, ...]] = [("rank", " held-out loss", "")]
         for rank, loss in enumerate(self.cv_loss.tolist()):
@@ -180,7 +237,7 @@ F = TypeVar("F", bound=Fit, covariant=True)
 
 
 @dataclass(eq=False, repr=False)
-class QuantileFits(Sequence[F], Generic[F]):
+class QuantileFits(Result, Sequence[F], Generic[F]):
     """A fit for each of several quantile levels, in the order given."""
 
     _fits: tuple[F, ...]
@@ -209,16 +266,25 @@ class QuantileFits(Sequence[F], Generic[F]):
         X: Any = None,
         Z: Any = None,
         *,
-        subject_axis: int | None = None,
+        subject_axis: SubjectAxis = None,
         n_jobs: int | None = None,
     ) -> Floats:
         """As `Fit.predict`, with a column for each level. Quantiles that cross are sorted."""
         return _predict(self._fits, X, Z, subject_axis, n_jobs)
 
+    def plot(self, ax: "Sequence[Axes] | None" = None) -> "list[Axes]":
+        """Draws each level's `coef` on one scale. `ax` holds an axes for each."""
+        panels = _maps.side_by_side(
+            [fit.coef for fit in self], self[0]._geometry, "Coefficient", ax
+        )
+        for fit, panel in zip(self, panels, strict=True):
+            panel.set_title(f"tau = {fit.tau:g}")
+        return panels
+
     def summary(self) -> Report:
         """The summary of each fit, and the number of crossings."""
         crossings = f"The fitted quantiles cross for {self.crossings} subjects; predict sorts them."
-        return Report("\n\n".join([*(fit.summary() for fit in self), crossings]))
+        return Report.of(*(fit.summary() for fit in self), crossings)
 
     def __repr__(self) -> str:
         rows = [(str(fit.tau), fit.u, fit.loss) for fit in self]
@@ -231,7 +297,7 @@ def _shape(array: Floats) -> str:
 
 
 def _predict(
-    fits: Sequence[Fit], X: Any, Z: Any, subject_axis: int | None, n_jobs: int | None
+    fits: Sequence[Fit], X: Any, Z: Any, subject_axis: SubjectAxis, n_jobs: int | None
 ) -> Floats:
     if X is None:
         if Z is not None:
@@ -239,7 +305,6 @@ def _predict(
         fitted = np.column_stack([fit.fitted for fit in fits])
         return _core.uncross(fitted, [fit.tau for fit in fits])[0]
     check_same_index(X=X, Z=Z)
-    X = by_name("X", X, fits[0]._x_columns)
-    scans = new_scans(X, subject_axis, fits[0].coef.shape)
-    z = fits[0]._covariates.encode(Z, len(scans.data))
+    scans = new_scans(X, subject_axis, fits[0].coef.shape, fits[0]._geometry)
+    z = fits[0]._covariates.encode(Z, scans.size)
     return _core.predict(fits, scans, z, thread_count(n_jobs))

@@ -8,12 +8,13 @@ import warnings
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._archive import stored
 from ._arguments import Floats, check_same_index, vector
 from ._tables import (
     QUOTED,
@@ -37,6 +38,7 @@ _ALL_OTHERS = re.compile(r"(?<![^\s+(])\.(?![^\s+\-)])")
 _UNSUPPORTED = re.compile(r"\b(strata|cluster|offset|tt)\(")
 
 
+@stored
 class Observations(NamedTuple):
     """What was observed of each row, as the core reads it."""
 
@@ -73,6 +75,7 @@ def caller_names(depth: int) -> Names:
     return ChainMap(frame.f_locals, frame.f_globals, {"np": np})
 
 
+@stored
 @dataclass(frozen=True)
 class Terms:
     """How a formula read the data of a fit, so that it reads new data alike."""
@@ -80,12 +83,17 @@ class Terms:
     formula: str
     response: str
     response_columns: list[str]
+    right: str
+    """The right side, with any dot written out."""
     spec: Any
-    """formulaic's record of its coding and of stateful transforms."""
+    """formulaic's record of its coding and of stateful transforms; None in a saved model."""
     columns: Levels
     """The columns of the data that the right side uses."""
     names: list[str]
     """The columns of the design that the model uses."""
+
+    def _saved(self) -> Terms:
+        return replace(self, spec=None)
 
     def design(self, frame: DataFrame, names: Names) -> Floats:
         from formulaic.errors import DataMismatchWarning
@@ -114,6 +122,7 @@ class Terms:
         return _observe(response, frame, names)
 
 
+@stored
 class Study(NamedTuple):
     """The rows of a fit."""
 
@@ -122,6 +131,26 @@ class Study(NamedTuple):
     design: Floats
     rows: Observations
     left_out: dict[str, int]
+
+    def respecified(self, names: Names) -> Study:
+        """Reads the rows again, to recover what formulaic learnt from them."""
+        from formulaic import Formula
+
+        terms = self.terms
+        matrix = _model_matrix(
+            Formula(terms.right), self.frame, terms.columns, terms.formula, names
+        )
+        if not set(terms.names) <= set(matrix.model_spec.column_names) or not np.allclose(
+            _finite(matrix, terms.names, self.frame),
+            self.design,
+            1e-9,
+            1e-12 * np.abs(self.design).max(0),
+        ):
+            raise ValueError(
+                f"formula: {terms.right} no longer gives the design of the saved fit; "
+                "the variables and functions that it names must be as they were"
+            )
+        return self._replace(terms=replace(terms, spec=matrix.model_spec))
 
 
 def read(
@@ -147,7 +176,8 @@ def read(
         response_columns = columns_in(response, frame)
         extras = [name for name in (weights, offset) if isinstance(name, str)]
         others = (f"`{name}`" for name in frame if name not in response_columns + extras)
-        parsed: Any = Formula(_ALL_OTHERS.sub(lambda _: f"({' + '.join(others)})", right))
+        right = _ALL_OTHERS.sub(lambda _: f"({' + '.join(others)})", right)
+        parsed: Any = Formula(right)
         factors = [factor.expr for term in parsed for factor in term.factors]
         columns = list(dict.fromkeys(name for text in factors for name in columns_in(text, frame)))
     weights, offset = per_row("weights", weights, frame), per_row("offset", offset, frame)
@@ -167,15 +197,19 @@ def read(
         frame = frame[kept]
 
     levels = find_levels(frame, columns)
-    with _formula_errors():
-        matrix = parsed.get_model_matrix(
-            coded(frame, levels, formula), context=names, output="numpy", na_action="raise"
-        )
+    matrix = _model_matrix(parsed, frame, levels, formula, names)
     used = [name for name in matrix.model_spec.column_names if intercept or name != "Intercept"]
     weights, offset = (None if values is None else values[kept] for values in (weights, offset))
     rows = _observe(response, frame, names)._replace(weights=weights, offset=offset)
-    terms = Terms(formula, response, response_columns, matrix.model_spec, levels, used)
+    terms = Terms(formula, response, response_columns, right, matrix.model_spec, levels, used)
     return Study(terms, frame, _finite(matrix, used, frame), rows, left_out)
+
+
+def _model_matrix(parsed: Any, frame: DataFrame, levels: Levels, formula: str, names: Names) -> Any:
+    with _formula_errors():
+        return parsed.get_model_matrix(
+            coded(frame, levels, formula), context=names, output="numpy", na_action="raise"
+        )
 
 
 @contextmanager

@@ -7,39 +7,44 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arguments import check_same_index, is_several
-from ._covariates import Covariates
+from ._arguments import is_several
 from ._fit import CVFit, Fit, QuantileFits, RefinedFit
-from ._problem import Dimensions, Ties, dimensions, make_problem, make_split
+from ._problem import Dimensions, Problem, Ties, dimensions, grid, make_problem, make_split
 from ._progress import watched
 from ._report import FitWarning, warn_about
+from ._scans import SubjectAxis
 
 F = TypeVar("F", bound=Fit)
 
 
-class Settings(TypedDict, total=False):
+class Common(TypedDict, total=False):
+    subject_axis: SubjectAxis
+    mask: Any
+    weights: ArrayLike | None
+    labels: Any
+    n_jobs: int | None
+    progress: bool | None
+
+
+class Settings(Common, total=False):
     ridge: float
     maxit: int
     tol: float
     ties: Ties
-    subject_axis: int | None
-    n_jobs: int | None
 
 
-class CVSettings(Settings, total=False):
+class Splitting(TypedDict, total=False):
     folds: ArrayLike | None
     groups: ArrayLike | None
     seed: int
 
 
-class RefinedSettings(TypedDict, total=False):
+class CVSettings(Settings, Splitting, total=False):
+    pass
+
+
+class RefinedSettings(Common, Splitting, total=False):
     nfolds: int
-    folds: ArrayLike | None
-    groups: ArrayLike | None
-    seed: int
-    subject_axis: int | None
-    n_jobs: int | None
-    progress: bool | None
 
 
 @overload
@@ -71,8 +76,12 @@ def pqtr(
     maxit: int = 200,
     tol: float = 1e-8,
     ties: Ties = "share",
-    subject_axis: int | None = None,
+    subject_axis: SubjectAxis = None,
+    mask: Any = None,
+    weights: ArrayLike | None = None,
+    labels: Any = None,
     n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> Fit | QuantileFits[Fit]:
     """Fit the `tau`-quantile of `y` as a linear function of one array per subject.
 
@@ -83,6 +92,7 @@ def pqtr(
     ----------
     X
         A list of equally shaped arrays, or one array with the subjects on its first or last axis.
+        It may be on disk (NIfTI or .npy paths, nibabel images, HDF5, Zarr), xarray or Dask.
     y
         An outcome for each subject.
     tau
@@ -102,14 +112,38 @@ def pqtr(
         as below the quantile or not.
     subject_axis
         The axis of `X` that holds the subjects. By default, the end whose length is ``len(y)``.
+    mask
+        True for the cells to use: an array, an image or a path. The others may hold anything, and
+        get the coefficient 0.
+    weights
+        A weight for each subject. A whole number equals repeating the subject.
+    labels
+        Names for summaries, tables and plots: a list for each axis, or one list for all.
     n_jobs
         The number of threads; by default ``RAYON_NUM_THREADS``, ``OMP_NUM_THREADS`` or all cores.
         It never changes the result.
+    progress
+        Whether to show a bar once the call has run for a second. By default, only in a
+        terminal or a notebook.
     """
-    check_same_index(X=X, y=y, Z=Z)
-    problem = make_problem(X, y, tau, Z, subject_axis, n_jobs, ties, ridge, maxit, tol)
-    described = _core.fit(problem, None if u is None else dimensions("u", u))
-    fits = _build(Fit, described, problem.covariates, X)
+    problem = make_problem(
+        X,
+        y,
+        tau,
+        Z,
+        subject_axis=subject_axis,
+        mask=mask,
+        weights=weights,
+        labels=labels,
+        n_jobs=n_jobs,
+        ties=ties,
+        ridge=ridge,
+        maxit=maxit,
+        tol=tol,
+    )
+    with watched(problem, "pqtr", progress) as problem:
+        described = _core.fit(problem, dimensions("u", u))
+    fits = build_fits(Fit, described, problem)
     return fits if is_several(tau) else fits[0]
 
 
@@ -148,8 +182,12 @@ def pqtr_cv(
     maxit: int = 200,
     tol: float = 1e-8,
     ties: Ties = "share",
-    subject_axis: int | None = None,
+    subject_axis: SubjectAxis = None,
+    mask: Any = None,
+    weights: ArrayLike | None = None,
+    labels: Any = None,
     n_jobs: int | None = None,
+    progress: bool | None = None,
 ) -> CVFit | QuantileFits[CVFit]:
     """Choose `u` by cross-validation, for each level, and refit to all subjects.
 
@@ -169,16 +207,26 @@ def pqtr_cv(
     seed
         The seed of the random folds.
     """
-    check_same_index(X=X, y=y, Z=Z, folds=folds, groups=groups)
-    problem = make_problem(X, y, tau, Z, subject_axis, n_jobs, ties, ridge, maxit, tol)
-    if u_grid is not None and not is_several(u_grid):
-        raise TypeError(f"u_grid: expected a sequence of candidates for u, got {u_grid!r}")
-    described = _core.fit_cv(
-        problem,
-        None if u_grid is None else [dimensions("u_grid", u) for u in u_grid],
-        make_split(nfolds, folds, groups, seed),
+    problem = make_problem(
+        X,
+        y,
+        tau,
+        Z,
+        subject_axis=subject_axis,
+        mask=mask,
+        weights=weights,
+        labels=labels,
+        n_jobs=n_jobs,
+        ties=ties,
+        ridge=ridge,
+        maxit=maxit,
+        tol=tol,
+        folds=folds,
+        groups=groups,
     )
-    fits = _build(CVFit, described, problem.covariates, X)
+    with watched(problem, "pqtr_cv", progress) as problem:
+        described = _core.fit_cv(problem, grid(u_grid), make_split(nfolds, folds, groups, seed))
+    fits = build_fits(CVFit, described, problem)
     if failures := {u: why for fit in fits for u, why in fit.cv_failures.items()}:
         reasons = "; ".join(f"u = {u}: {why}" for u, why in list(failures.items())[:3])
         message = f"{len(failures)} candidates failed and were left out ({reasons})"
@@ -204,7 +252,10 @@ def pqtr_refined(
     folds: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     seed: int = 0,
-    subject_axis: int | None = None,
+    subject_axis: SubjectAxis = None,
+    mask: Any = None,
+    weights: ArrayLike | None = None,
+    labels: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> RefinedFit | QuantileFits[RefinedFit]:
@@ -212,30 +263,31 @@ def pqtr_refined(
 
     Cross-validation chooses the rank, the penalty and whether to smooth, and can choose an array
     of zeros. The estimate is usually far closer to the truth than `pqtr_cv`'s, and takes longer.
-    The other arguments are `pqtr_cv`'s.
-
-    Parameters
-    ----------
-    progress
-        Whether to show a bar once the fit has run for a second. By default, only in a terminal or
-        a notebook.
+    The arguments are `pqtr_cv`'s.
     """
-    check_same_index(X=X, y=y, Z=Z, folds=folds, groups=groups)
-    problem = make_problem(X, y, tau, Z, subject_axis, n_jobs)
+    problem = make_problem(
+        X,
+        y,
+        tau,
+        Z,
+        subject_axis=subject_axis,
+        mask=mask,
+        weights=weights,
+        labels=labels,
+        n_jobs=n_jobs,
+        folds=folds,
+        groups=groups,
+    )
     with watched(problem, "pqtr_refined", progress) as problem:
         described = _core.fit_refined(problem, make_split(nfolds, folds, groups, seed))
-    fits = _build(RefinedFit, described, problem.covariates, X)
+    fits = build_fits(RefinedFit, described, problem)
     return fits if is_several(tau) else fits[0]
 
 
-def _build(
-    kind: type[F], described: list[dict[str, Any]], covariates: Covariates, X: Any
-) -> QuantileFits[F]:
-    columns = list(X.columns) if hasattr(X, "columns") else None
+def build_fits(kind: type[F], described: list[dict[str, Any]], problem: Problem) -> QuantileFits[F]:
     for fields in described:
-        fields["dropped"] = [covariates.names[index] for index in fields["dropped"]]
-    fits = tuple(
-        [kind(**fields, _covariates=covariates, _x_columns=columns) for fields in described]
-    )
+        fields["dropped"] = problem.names(fields["dropped"])
+    shared: dict[str, Any] = {"_covariates": problem.covariates, "_geometry": problem.x.geometry}
+    fits = tuple([kind(**fields | shared) for fields in described])
     warn_about(fits[0].dropped, all(fit.converged for fit in fits), stacklevel=3)
     return QuantileFits(fits)

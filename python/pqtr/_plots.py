@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ._arguments import Floats
+from ._extras import optional
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,24 +16,20 @@ if TYPE_CHECKING:
 _MOST_LABELS = 10
 
 
-def _axes(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        message = "plots need Matplotlib, from pqtr's extra `plot`: pip install matplotlib"
-        raise ImportError(message) from error
-    return pyplot.subplots(layout="constrained")[1]
+def axes_or_new(ax: Axes | None) -> Axes:
+    axes: Axes = (
+        optional("matplotlib.pyplot").subplots(layout="constrained")[1] if ax is None else ax
+    )
+    return axes
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Users' text as it is: Matplotlib reads $...$ as mathematics."""
     return text.replace("$", r"\$")
 
 
 def uniformity(table: DataFrame, ax: Axes | None) -> Axes:
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     level, observed, error = (
         np.append(0.0, table[name]) for name in ("level", "observed", "std_error")
     )
@@ -57,7 +54,7 @@ def survival(
     labels: list[str],
     ax: Axes | None,
 ) -> Axes:
-    ax, order, lines = _axes(ax), np.argsort(times), []
+    ax, order, lines = axes_or_new(ax), np.argsort(times), []
     for index, curve in enumerate(curves):
         lines += ax.plot(times[order], curve[order])
         if lower is not None and upper is not None:
@@ -67,7 +64,7 @@ def survival(
             )
     ax.set(xlabel="Time", ylabel="Survival", xlim=(0, None), ylim=(0, 1.02))
     if len(labels) <= _MOST_LABELS:
-        ax.legend(lines, map(_literal, labels), loc="upper right")
+        ax.legend(lines, map(literal, labels), loc="upper right")
     return ax
 
 
@@ -75,7 +72,7 @@ def criterion(
     points: list[tuple[int, float, bool]], chosen: int, name: str, ax: Axes | None
 ) -> Axes:
     """`points` holds each k, its criterion, and whether its fit is on the boundary."""
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     ks, values, boundary = (np.array(series) for series in zip(*points, strict=True))
     (line,) = ax.plot(ks, values, "o-")
     if boundary.any():
@@ -91,4 +88,35 @@ def criterion(
     ax.set(xlabel="Components k", ylabel=name if name.isupper() else f"-2 log L with {name}")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.legend()
+    return ax
+
+
+def tuning(names: list[str], losses: Floats, chosen: int, label: str, ax: Axes | None) -> Axes:
+    ax = axes_or_new(ax)
+    ax.plot(np.where(np.isfinite(losses), losses, np.nan), "o-")
+    ax.axvline(chosen, linestyle="--", color="0.3", linewidth=1, label=f"Chosen: {names[chosen]}")
+    ax.set_xticks(range(len(names)), names, rotation=45 * (sum(map(len, names)) > 50))
+    ax.set(xlabel=label, ylabel="Held-out check loss (a tuning score)")
+    ax.legend()
+    return ax
+
+
+def calibration(taus: list[float], below: Floats, by_fold: Floats, ax: Axes | None) -> Axes:
+    ax = axes_or_new(ax)
+    ax.plot([0, 1], [0, 1], "--", color="0.3", linewidth=1, label="Calibrated")
+    ax.plot(np.tile(taus, len(by_fold)), by_fold.ravel(), ".", color="0.6", label="Each fold")
+    ax.plot(taus, below, "o", label="All subjects")
+    ax.set(xlabel="Quantile level", ylabel="Share of held-out outcomes below the prediction")
+    ax.set(xlim=(0, 1), ylim=(-0.02, 1.02), aspect="equal")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def bands(y: Floats, quantiles: Floats, ax: Axes | None) -> Axes:
+    ax, order = axes_or_new(ax), np.argsort(quantiles.sum(axis=1))
+    places = np.arange(len(y))
+    ax.vlines(places, *quantiles[order].T, alpha=0.35, label="Held-out interval")
+    ax.plot(places, y[order], ".", color="0.2", markersize=3, label="Outcome")
+    ax.set(xlabel="Subjects, in order of their predictions", ylabel="Outcome")
+    ax.legend(loc="upper left")
     return ax

@@ -5,13 +5,24 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from ._arguments import Floats, integer, is_several, label_codes, real, thread_count, vector
+from ._arguments import (
+    Floats,
+    check_same_index,
+    integer,
+    is_several,
+    label_codes,
+    real,
+    thread_count,
+    vector,
+)
 from ._covariates import Covariates, training_covariates
-from ._scans import Scans, training_scans
+from ._scans import Scans, SubjectAxis, training_scans
 
 Dimensions = int | Iterable[int]
 Ties = Literal["share", "strict"]
 Split = tuple[int, list[int] | None, list[int] | None, int]
+Draws = tuple[int, list[int] | None, int]
+Recipe = tuple[str, list[int] | None, list[list[int]] | None]
 Watcher = Callable[[int, int], None]
 
 
@@ -20,6 +31,7 @@ class Problem(NamedTuple):
     y: Floats
     covariates: Covariates
     z: Floats
+    weights: Floats | None
     taus: list[float]
     ridge: float
     maxit: int
@@ -28,27 +40,38 @@ class Problem(NamedTuple):
     n_jobs: int | None
     watcher: Watcher | None = None
 
+    def names(self, covariates: Iterable[int]) -> list[str]:
+        return [self.covariates.names[index] for index in covariates]
+
 
 def make_problem(
     X: Any,
     y: ArrayLike,
     tau: Any,
     Z: Any,
-    subject_axis: int | None,
+    *,
+    subject_axis: SubjectAxis,
+    mask: Any,
+    labels: Any,
     n_jobs: int | None,
+    weights: ArrayLike | None = None,
     ties: Ties = "share",
     ridge: float = 1e-8,
     maxit: int = 200,
     tol: float = 1e-8,
+    **paired: Any,
 ) -> Problem:
+    """`paired` holds any other arguments that have an entry for each subject."""
+    check_same_index(X=X, y=y, Z=Z, weights=weights, **paired)
     if ties not in ("share", "strict"):
         raise ValueError(f'ties: expected "share" or "strict", got {ties!r}')
     outcomes = vector("y", y)
-    scans = training_scans(X, subject_axis, len(outcomes))
+    scans = training_scans(X, subject_axis, len(outcomes), mask, labels)
     return Problem(
         scans,
         outcomes,
-        *training_covariates(Z, len(scans.data)),
+        *training_covariates(Z, scans.size),
+        None if weights is None else vector("weights", weights),
         [real("tau", level) for level in (tau if is_several(tau) else [tau])],
         real("ridge", ridge),
         integer("maxit", maxit),
@@ -58,10 +81,22 @@ def make_problem(
     )
 
 
-def dimensions(name: str, u: Any) -> list[int]:
-    return [integer(name, count, 1) for count in (u if is_several(u) else [u])]
+def dimensions(name: str, u: Any) -> list[int] | None:
+    return None if u is None else [integer(name, each, 1) for each in (u if is_several(u) else [u])]
+
+
+def grid(u_grid: Any) -> list[list[int]] | None:
+    if u_grid is None:
+        return None
+    if not is_several(u_grid):
+        raise TypeError(f"u_grid: expected a sequence of candidates for u, got {u_grid!r}")
+    return [dimensions("u_grid", [u] if u is None else u) or [] for u in u_grid]
 
 
 def make_split(nfolds: int, folds: ArrayLike | None, groups: ArrayLike | None, seed: int) -> Split:
     count = integer("nfolds", nfolds)
     return count, label_codes("folds", folds), label_codes("groups", groups), integer("seed", seed)
+
+
+def make_draws(name: str, count: int, groups: ArrayLike | None, seed: int) -> Draws:
+    return integer(name, count), label_codes("groups", groups), integer("seed", seed)

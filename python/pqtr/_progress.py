@@ -21,6 +21,9 @@ def watched(problem: Problem, title: str, progress: bool | None) -> Iterator[Pro
 
     def watcher(done: int, total: int) -> None:
         nonlocal bar
+        if total == 0:
+            # A plain fit counts no steps, but reads its subjects twice.
+            done, total = problem.x.fetched, max(2 * problem.x.size, problem.x.fetched + 1)
         if bar is None and done < total and time.monotonic() - start > _DELAY:
             bar = _new_bar(title, done, total)
         if bar is not None:

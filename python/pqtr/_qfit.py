@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -16,6 +16,7 @@ from ._arguments import Floats, floats, vector
 from ._families import Evaluator, Family, QuantileFunction
 from ._formula import Names, Observations, Study, caller_names
 from ._report import Report, fields, normal_reach, table
+from ._result import Result
 from ._tables import as_frame, naming_rows, per_row
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Estimate(ABC):
+class Estimate(Result, ABC):
     """What every model fitted by Q-estimation holds. Entries for a dropped parameter are NaN."""
 
     theta: Floats
@@ -128,11 +129,11 @@ class Estimate(ABC):
 
     def summary(self, cov: bool = False) -> Report:
         """The rows used, the estimates with their tests, and on request their covariance."""
-        parts = [fields(self._title, self._figures()), *self._tables()]
+        parts: list[str] = [fields(self._title, self._figures()), *self._tables()]
         if cov:
             rows = ([name, *row] for name, row in zip(self.names, self.cov.tolist(), strict=True))
             parts.append(table("Covariance", [["", *self.names], *rows]))
-        return Report("\n\n".join(parts))
+        return Report.of(*parts)
 
     def __repr__(self) -> str:
         estimates = zip(self.names, self.coef.tolist(), self.std_errors.tolist(), strict=True)
@@ -140,6 +141,12 @@ class Estimate(ABC):
             not self.converged
         )
         return table(title, [("term", " estimate", " std. error"), *estimates])
+
+    def _saved(self) -> Estimate:
+        """With only the columns that the model reads."""
+        terms, frame = self._study[:2]
+        used = [name for name in frame if name in terms.columns or name in terms.response_columns]
+        return replace(self, _study=self._study._replace(frame=frame[used]))
 
     def _figures(self) -> list[tuple[str, object]]:
         terms, _, _, rows, left_out = self._study
@@ -175,7 +182,9 @@ class Estimate(ABC):
         terms, frame, design, rows, _ = self._study
         if newdata is None:
             return Rows(frame, design, rows)
-        frame = as_frame("newdata", newdata)
+        if terms.spec is None:
+            self._study = self._study.respecified(names)
+        terms, frame = self._study.terms, as_frame("newdata", newdata)
         return Rows(
             frame,
             terms.design(frame, names),
@@ -241,6 +250,9 @@ class QFit(Estimate):
             return _core.function_quantiles(
                 function, self.theta.tolist(), len(rows.frame), level_list(p)
             )
+
+    def _saved(self) -> Estimate:
+        return super()._saved() if isinstance(self.Q, Family) else self
 
     def _offset(self, rows: Rows, offset: ArrayLike | None) -> Floats | None:
         own = self._study.rows.offset

@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arguments import Floats, check_same_index, floats, integer, real, vector
 from ._report import fields, warn_about
+from ._result import Result
 
 
 @dataclass(eq=False, repr=False)
-class QuantileRegression:
+class QuantileRegression(Result):
     """The result of `quantile_regression`."""
 
     tau: float

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from . import _core, _plots
+from ._archive import stored
 from ._arguments import (
     Floats,
     by_name,
@@ -23,6 +24,7 @@ from ._arguments import (
     vector,
 )
 from ._report import FitWarning, Report, fields, normal_reach, table
+from ._result import Result
 from ._tables import as_frame
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ class Request(NamedTuple):
     n_jobs: int | None
 
 
+@stored
 class _Setting(NamedTuple):
     """What the fits of a path share."""
 
@@ -58,7 +61,7 @@ class _Setting(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class TPCRFit:
+class TPCRFit(Result):
     """The result of `tpcr`.
 
     `coef`, `intercept`, `Sigma`, `Sigma_X` and the errors are in the original units. The
@@ -146,8 +149,11 @@ class TPCRFit:
         path = [
             (fit.k, fit.loglik, fit.aic, fit.bic, "boundary" * fit.boundary) for fit in self.path
         ]
-        parts = [repr(self), table("Path", [("k", " log-likelihood", " AIC", " BIC", ""), *path])]
-        return Report("\n\n".join(parts + [self._coefficients(j) for j in range(len(self.Sigma))]))
+        parts = [
+            self.__repr__(),
+            table("Path", [("k", " log-likelihood", " AIC", " BIC", ""), *path]),
+        ]
+        return Report.of(*parts, *map(self._coefficients, range(len(self.Sigma))))
 
     def __repr__(self) -> str:
         chosen = f", chosen by {self._setting.criterion}" * (len(self.path) > 1)

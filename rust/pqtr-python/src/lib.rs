@@ -2,17 +2,27 @@
 
 mod arrays;
 mod callbacks;
+mod cluster;
+mod inference;
 mod partial;
 mod qest;
 mod qest_results;
 mod quantile;
 mod runner;
+mod scans;
 mod targeted;
 
 #[pyo3::pymodule]
 mod _core {
     #[pymodule_export]
-    use crate::partial::{fit, fit_cv, fit_refined, predict, uncross};
+    use crate::cluster::{share_products, share_scores, share_totals};
+    #[pymodule_export]
+    use crate::inference::{
+        bootstrap, cross_validate, difference_test, effect_interval, permutation_test,
+        prediction_intervals, widen,
+    };
+    #[pymodule_export]
+    use crate::partial::{fit, fit_cv, fit_refined, predict, project, uncross};
     #[pymodule_export]
     use crate::qest::{LevelWeight, fit_cox, fit_family, fit_function};
     #[pymodule_export]

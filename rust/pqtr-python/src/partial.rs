@@ -7,8 +7,12 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::arrays::{Held, Matrix, Scans, Vector};
+use crate::arrays::{Matrix, Tensor, Vector};
 use crate::runner::{run, run_watched, to_python};
+use crate::scans::Scans;
+
+/// The repeats of a job that is never brief.
+pub(crate) const LONG: usize = 1 << 20;
 
 /// The arguments that every fit takes.
 #[derive(FromPyObject)]
@@ -16,6 +20,7 @@ pub(crate) struct Problem {
     x: Scans,
     y: Vector,
     z: Matrix,
+    weights: Option<Vector>,
     taus: Vec<f64>,
     ridge: f64,
     maxit: usize,
@@ -37,12 +42,11 @@ impl Problem {
             let ties = if self.strict { Ties::Strict } else { Ties::Share };
             let solver = Solver { maxit: self.maxit, tol: self.tol };
             let options = Options { u: None, ridge: self.ridge, ties, solver, control };
-            self.x.with_source(|x| {
-                job(
-                    &Data::new(x, self.y.view()).with_covariates(self.z.view()),
-                    &self.taus,
-                    options,
-                )
+            self.x.with_source(&options.control.clone(), |x| {
+                let data = Data::new(x, self.y.view()).with_covariates(self.z.view());
+                let weighted =
+                    self.weights.as_ref().map(|weights| data.with_weights(weights.view()));
+                job(&weighted.unwrap_or(data), &self.taus, options)
             })
         })
     }
@@ -63,7 +67,7 @@ pub(crate) fn labels<'py>(py: Python<'py>, labels: &[usize]) -> Bound<'py, PyArr
 }
 
 /// The fields of each Python `Fit`, which share one mean array.
-fn describe(py: Python<'_>, fits: Vec<Fit>) -> PyResult<Vec<Bound<'_, PyDict>>> {
+pub(crate) fn describe(py: Python<'_>, fits: Vec<Fit>) -> PyResult<Vec<Bound<'_, PyDict>>> {
     let mut x_mean = ArcArrayD::default(IxDyn(&[0]));
     let mut described = Vec::new();
     for Fit { model, scores, fitted, residuals, loss, dropped_covariates, converged, .. } in fits {
@@ -112,7 +116,7 @@ pub(crate) fn fit_cv(
     let Split(nfolds, folds, groups, seed) = split;
     let cv = CvOptions { u_grid, nfolds, folds, groups, seed };
     let tuned = problem
-        .run(py, 1 << 20, move |data, taus, options| pqtr::fit_cv(data, taus, &cv, &options))?;
+        .run(py, LONG, move |data, taus, options| pqtr::fit_cv(data, taus, &cv, &options))?;
     let (fits, searches): (_, Vec<_>) =
         tuned.into_iter().map(|one| (one.fit, (one.candidates, one.folds))).unzip();
     let described = describe(py, fits)?;
@@ -141,7 +145,7 @@ pub(crate) fn fit_refined(
     problem: Problem,
     split: Split,
 ) -> PyResult<Vec<Bound<'_, PyDict>>> {
-    let refined = problem.run(py, 1 << 20, move |data, taus, options| {
+    let refined = problem.run(py, LONG, move |data, taus, options| {
         pqtr::fit_refined(data, taus, &split.into(), &options)
     })?;
     let (fits, searches): (_, Vec<_>) = (refined.into_iter())
@@ -164,9 +168,17 @@ pub(crate) struct Fitted {
     tau: f64,
     alpha: f64,
     gamma: Vector,
-    coef: Held<f64, IxDyn>,
-    x_mean: Held<f64, IxDyn>,
+    coef: Tensor,
+    x_mean: Tensor,
     z_mean: Vector,
+}
+
+impl Fitted {
+    fn predictor(&self) -> Predictor<'_> {
+        let (gamma, z_mean) = (self.gamma.view(), self.z_mean.view());
+        let (coef, x_mean) = (self.coef.view(), self.x_mean.view());
+        Predictor { tau: self.tau, alpha: self.alpha, gamma, coef, x_mean, z_mean }
+    }
 }
 
 #[pyfunction]
@@ -178,16 +190,8 @@ pub(crate) fn predict(
     n_jobs: Option<isize>,
 ) -> PyResult<Bound<'_, PyArray2<f64>>> {
     let predictions = run(py, n_jobs, x.is_brief(1, 0), move |control: Control| {
-        let models = fits.iter().map(|fit| Predictor {
-            tau: fit.tau,
-            alpha: fit.alpha,
-            gamma: fit.gamma.view(),
-            coef: fit.coef.view(),
-            x_mean: fit.x_mean.view(),
-            z_mean: fit.z_mean.view(),
-        });
-        let models: Vec<Predictor> = models.collect();
-        x.with_source(|x| pqtr::predict_quantiles(&models, x, Some(z.view()), &control))
+        let models: Vec<_> = fits.iter().map(Fitted::predictor).collect();
+        x.with_source(&control, |x| pqtr::predict_quantiles(&models, x, Some(z.view()), &control))
     })?;
     Ok(predictions.into_pyarray(py))
 }
@@ -201,4 +205,20 @@ pub(crate) fn uncross(
     let mut sorted: Array2<f64> = quantiles.view().to_owned();
     let crossings = pqtr::uncross(sorted.view_mut(), &taus).map_err(to_python)?;
     Ok((sorted.into_pyarray(py), crossings))
+}
+
+/// The latent scores of new subjects.
+#[pyfunction]
+pub(crate) fn project(
+    py: Python<'_>,
+    centre: Tensor,
+    directions: Vec<Matrix>,
+    x: Scans,
+    n_jobs: Option<isize>,
+) -> PyResult<Bound<'_, PyArray2<f64>>> {
+    let scores = run(py, n_jobs, x.is_brief(1, 0), move |control| {
+        let directions: Vec<_> = directions.iter().map(|w| w.view().to_owned()).collect();
+        x.with_source(&control, |x| pqtr::tensor::project(x, centre.view(), &directions, &control))
+    })?;
+    Ok(scores.into_pyarray(py))
 }

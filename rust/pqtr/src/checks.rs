@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayBase, ArrayView1, ArrayView2, Ix1, ViewRepr};
 
-use crate::error::{Error, Result, invalid};
+use crate::error::{Error, Result, invalid, tuple};
 
 /// An `ArrayView` with its element type spelled out, which lets its lifetime shrink.
 pub(crate) type View<'a, T, D = Ix1> = ArrayBase<ViewRepr<&'a T>, D, T>;
@@ -18,6 +18,21 @@ pub(crate) fn check_count(argument: &'static str, found: usize, subjects: usize)
     match found == subjects {
         true => Ok(()),
         false => Err(invalid(argument, format!("an entry for each of {subjects} subjects"), found)),
+    }
+}
+
+pub(crate) fn check_shape(
+    argument: &'static str,
+    expected: &[usize],
+    found: &[usize],
+) -> Result<()> {
+    match found == expected {
+        true => Ok(()),
+        false => Err(invalid(
+            argument,
+            format!("one subject's shape, {}", tuple(expected)),
+            tuple(found),
+        )),
     }
 }
 

@@ -78,6 +78,9 @@ pub enum Error {
         /// What went wrong.
         cause: Box<Error>,
     },
+    /// Too many resamples could not be fitted.
+    #[error("over a tenth of the resamples could not be fitted; in the first, {0}")]
+    InReplicates(Box<Error>),
     /// Every candidate of a cross-validation failed.
     #[error("no candidate in u_grid could be fitted in every fold; the first failed with: {0}")]
     NoCandidate(Box<Error>),

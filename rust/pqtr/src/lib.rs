@@ -10,10 +10,12 @@
 //! | choose the number of directions by cross-validation | [`fit_cv`] |
 //! | estimate the array as well as can be, with nothing to tune | [`fit_refined`] |
 //! | predict | [`Model::predict`], [`predict_quantiles`] |
+//! | test whether the arrays matter, and whether their effect changes with the level | [`permutation_test`], [`difference_test`] |
+//! | measure uncertainty and accuracy | [`bootstrap`], [`cross_validate`], [`prediction_intervals`] |
 //! | solve an ordinary quantile regression exactly | [`quantile_regression`] |
 //! | fit a parametric quantile function robustly, to censored data too | [`qest`] |
 //! | regress on principal components that the responses help to find | [`targeted`] |
-//! | supply arrays that are not in memory | [`Source`] |
+//! | supply arrays that are not in memory, or ignore some cells | [`Source`], [`Masked`] |
 //! | set threads, or watch or interrupt a call | [`Control`] |
 
 #![warn(missing_docs)]
@@ -32,9 +34,6 @@ pub mod tensor;
 pub use control::{Control, Progress};
 pub use error::{Error, Result};
 pub use ndarray;
-pub use partial::{
-    Candidate, CvFit, CvOptions, Data, Fit, Folds, Model, Options, Predictor, Prior, RefinedFit,
-    Ties, Trial, fit, fit_cv, fit_quantiles, fit_refined, predict_quantiles, uncross,
-};
+pub use partial::*;
 pub use quantile::{QuantileFit, Solver, check_loss, quantile_regression};
-pub use tensor::{Source, Subjects};
+pub use tensor::{Masked, Source, Subjects};

@@ -96,6 +96,14 @@ impl Basis {
         coefficients
     }
 
+    /// The weights on the rows that give the least-squares coefficient of one column.
+    pub(crate) fn influence(&self, column: usize) -> Vec<f64> {
+        let mut weights = vec![0.0; self.vectors.rows()];
+        self.vectors
+            .combine(&self.recipes.iter().map(|r| r[column]).collect::<Vec<_>>(), &mut weights);
+        weights
+    }
+
     /// Among coefficients with the same fit, moves to those whose entries from `start` on are shortest.
     pub(crate) fn shorten(&self, coefficients: &mut [f64], start: usize) {
         let mut done: Vec<Vec<f64>> = Vec::new();

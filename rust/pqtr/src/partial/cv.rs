@@ -7,7 +7,6 @@ use super::reduction::{Plan, Reduction};
 use super::regression::regress;
 use super::sample::Sample;
 use crate::error::{Error, Result, invalid};
-use crate::quantile::check_loss;
 
 /// The largest `d` in the default grid.
 const MAX_DEFAULT: usize = 12;
@@ -134,7 +133,7 @@ fn score(plan: &Plan, reductions: &[&Reduction], u: &[usize], tau: f64) -> Resul
                 return Err(sample.blame(Error::Breakdown("the quantile regression")));
             }
             let held_out = (0..groups.len()).filter(|&i| Some(groups[i]) == sample.left_out);
-            Ok(check_loss(held_out.map(|i| data.y[i] - regression.predictions[i]), tau))
+            Ok(data.loss(held_out, &regression.predictions, tau))
         });
     options.control.check()?;
     let loss = losses.map(|losses| losses.iter().sum::<f64>() / losses.len() as f64);

@@ -1,6 +1,6 @@
 //! A fit at given dimensions.
 
-use ndarray::{ArcArrayD, Array1, Array2, Axis, s};
+use ndarray::{ArcArrayD, Array1, Array2, ArrayD, Axis, s};
 
 use super::model::Model;
 use super::options::{Data, Options, per_axis};
@@ -8,8 +8,7 @@ use super::reduction::{Plan, Reduction};
 use super::regression::{Regression, regress};
 use super::sample::Sample;
 use crate::error::Result;
-use crate::quantile::check_loss;
-use crate::tensor::multiply_modes;
+use crate::tensor::{apply_mask, multiply_modes};
 
 /// A model, and how it fits the subjects that it was trained on.
 #[derive(Clone, Debug)]
@@ -42,13 +41,20 @@ pub fn fit_quantiles(data: &Data, taus: &[f64], options: &Options) -> Result<Vec
     let u = options.u.as_ref().map(|u| per_axis("u", u, data.x.shape())).transpose()?;
     let (u, control) = (u.as_deref(), &options.control);
     let groups = &vec![0; data.y.len()];
-    let samples = &[Sample::new(data, groups, None, control)?];
+    let samples = &[Sample::everyone(data, control)?];
     u.map_or(Ok(()), |u| samples[0].check_room(u))?;
     control.enter(|| {
         let (x_mean, reductions) = Plan { data, groups, samples, taus, u, options }.reduce()?;
         control.map(taus.iter().zip(&reductions), |(&tau, reduction)| {
-            let found: Vec<usize> = reduction.directions.iter().map(Array2::ncols).collect();
-            complete(data, &samples[0], reduction, &x_mean, u.unwrap_or(&found), tau, options)
+            complete(
+                data,
+                &samples[0],
+                reduction,
+                &x_mean,
+                u.unwrap_or(&reduction.u()),
+                tau,
+                options,
+            )
         })
     })
 }
@@ -67,6 +73,18 @@ pub(super) fn complete(
     assemble(data, sample, reduction, x_mean, regression, tau, options)
 }
 
+/// The coefficient array of a core on the first of the `directions`.
+pub(super) fn expand(
+    data: &Data,
+    core: &ArrayD<f64>,
+    directions: &[Array2<f64>],
+    options: &Options,
+) -> Result<ArrayD<f64>> {
+    let factors = directions.iter().zip(core.shape()).map(|(w, &count)| w.slice(s![.., ..count]));
+    let coef = multiply_modes(core.view(), factors.enumerate(), &options.control)?;
+    Ok(apply_mask(data.x, coef.into_owned()))
+}
+
 /// The fit that a regression on the first directions of a reduction amounts to.
 pub(super) fn assemble(
     data: &Data,
@@ -80,9 +98,8 @@ pub(super) fn assemble(
     let u = &regression.core.shape().to_vec();
     let leading = |(w, &count): (&Array2<f64>, &usize)| w.slice(s![.., ..count]).to_owned();
     let directions: Vec<_> = reduction.directions.iter().zip(u).map(leading).collect();
-    let factors = directions.iter().map(|w| w.view()).enumerate();
     let model = Model {
-        coef: multiply_modes(regression.core.view(), factors, &options.control)?.into_owned(),
+        coef: expand(data, &regression.core, &directions, options)?,
         tau,
         alpha: regression.alpha,
         gamma: regression.gamma,
@@ -92,11 +109,10 @@ pub(super) fn assemble(
         z_mean: sample.z_mean.clone(),
     };
     let residuals = &data.y - &regression.predictions;
-    let is_dropped = |index: &usize| sample.covariates.iter().all(|(kept, _)| kept != index);
     Ok(Fit {
         scores: reduction.scores.values.select(Axis(1), &reduction.scores.columns(u)),
-        loss: check_loss(residuals.iter().copied(), tau),
-        dropped_covariates: (0..model.gamma.len()).filter(is_dropped).collect(),
+        loss: data.loss(0..residuals.len(), &regression.predictions, tau),
+        dropped_covariates: sample.dropped(),
         fitted: regression.predictions,
         converged: regression.converged,
         residuals,

@@ -4,6 +4,7 @@ mod cv;
 mod directions;
 mod fit;
 mod folds;
+mod inference;
 mod model;
 mod options;
 mod reduction;
@@ -17,6 +18,11 @@ mod signal;
 pub use cv::{Candidate, CvFit, CvOptions, fit_cv};
 pub use fit::{Fit, fit, fit_quantiles};
 pub use folds::Folds;
+pub use inference::{
+    Bootstrap, Doubt, Effect, Method, Performance, PermutationTest, PredictionIntervals,
+    Resampling, Scheme, Validation, bootstrap, cross_validate, difference_test, permutation_test,
+    prediction_intervals, widen,
+};
 pub use model::{Model, Predictor, predict_quantiles, uncross};
 pub use options::{Data, Options, Ties};
 pub use refined::{Prior, RefinedFit, Trial, fit_refined};

@@ -1,11 +1,11 @@
 //! What a fit is given, and the checks on it.
 
-use ndarray::{ArrayView1, ArrayView2, Ix2};
+use ndarray::{Array1, ArrayView1, ArrayView2, Ix2};
 
-use crate::checks::{View, check_matrix, check_tau, check_vector};
+use crate::checks::{View, check_matrix, check_tau, check_vector, check_weights};
 use crate::control::Control;
 use crate::error::{Result, invalid, tuple};
-use crate::quantile::Solver;
+use crate::quantile::{Solver, check_loss};
 use crate::tensor::{Source, check_size};
 
 /// The subjects of a study.
@@ -14,12 +14,13 @@ pub struct Data<'a> {
     pub(super) x: &'a dyn Source,
     pub(super) y: View<'a, f64>,
     pub(super) z: View<'a, f64, Ix2>,
+    pub(super) weights: Option<View<'a, f64>>,
 }
 
 impl<'a> Data<'a> {
     /// An array and an outcome for each subject.
     pub fn new(x: &'a dyn Source, y: ArrayView1<'a, f64>) -> Self {
-        Self { x, y, z: no_covariates(x.count()) }
+        Self { x, y, z: no_covariates(x.count()), weights: None }
     }
 
     /// Adds ordinary covariates, a row for each subject and no intercept. They are never reduced.
@@ -27,9 +28,49 @@ impl<'a> Data<'a> {
         Self { z, ..self }
     }
 
+    /// Adds a weight for each subject. A whole number equals repeating the subject that often.
+    pub fn with_weights(self, weights: ArrayView1<'a, f64>) -> Self {
+        Self { weights: Some(weights), ..self }
+    }
+
+    /// How many subjects each stands for. Fractional weights have no unit, so they get a mean of 1.
+    pub(super) fn masses(&self) -> Option<Array1<f64>> {
+        let weights = self.weights?;
+        let top = weights.fold(0.0_f64, |top, weight| top.max(*weight));
+        if top < 1e9 && weights.iter().all(|weight| weight.fract() == 0.0) {
+            return Some(weights.to_owned());
+        }
+        let relative = &weights / top;
+        Some(&relative * (relative.iter().filter(|&&w| w > 0.0).count() as f64 / relative.sum()))
+    }
+
+    /// The weighted check loss of some subjects, given everyone's fitted quantiles.
+    pub(super) fn loss(
+        &self,
+        subjects: impl Iterator<Item = usize>,
+        fitted: &Array1<f64>,
+        tau: f64,
+    ) -> f64 {
+        let weighted = |i: usize| (self.y[i] - fitted[i]) * self.weights.map_or(1.0, |w| w[i]);
+        check_loss(subjects.map(weighted), tau)
+    }
+
+    pub(super) fn refuse_weights(&self) -> Result<()> {
+        match self.weights {
+            Some(_) => Err(invalid("weights", "none, since inference takes no weights", "some")),
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         check_size(self.x.count(), self.x.shape())?;
         check_vector("y", self.y, self.x.count())?;
+        if let Some(weights) = self.weights {
+            check_weights(weights, self.x.count())?;
+            if weights.iter().all(|&weight| weight == 0.0) {
+                return Err(invalid("weights", "at least one positive value", "only zeros"));
+            }
+        }
         check_matrix("Z", self.z, self.x.count())
     }
 }

@@ -24,6 +24,13 @@ pub(super) struct Reduction {
     pub scores: Scores,
 }
 
+impl Reduction {
+    /// The number of directions on each axis.
+    pub(super) fn u(&self) -> Vec<usize> {
+        self.directions.iter().map(Array2::ncols).collect()
+    }
+}
+
 /// What to reduce: every sample at every quantile.
 pub(super) struct Plan<'a> {
     pub data: &'a Data<'a>,
@@ -42,8 +49,15 @@ impl Plan<'_> {
     /// The mean array of the first sample, which centres all scores, and the reductions, sample by
     /// sample.
     pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
+        self.reduce_along(self.working_residuals()?)
+    }
+
+    /// As [`reduce`](Self::reduce), with any series in place of each level's working residual.
+    pub(super) fn reduce_along(
+        &self,
+        sets: Vec<SubjectSet>,
+    ) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let control = &self.options.control;
-        let sets = self.working_residuals()?;
         let several = self.u.is_some_and(|u| u[0] > 1);
         let (mean, subspaces) = match *self.data.x.shape() {
             [len] if !several || len > SHORT_VECTOR => self.vector_subspaces(sets)?,
@@ -57,12 +71,12 @@ impl Plan<'_> {
         Ok((mean, reductions.collect()))
     }
 
-    fn working_residuals(&self) -> Result<Vec<SubjectSet>> {
+    fn working_residuals(&self) -> Result<Vec<SubjectSet<'_>>> {
         let control = &self.options.control;
         control.map(self.samples, |sample| {
             let residual = |&tau: &f64| working_residual(sample, tau, self.options);
             let weights = control.map(self.taus, residual).map_err(|error| sample.blame(error))?;
-            Ok(SubjectSet { left_out: sample.left_out, weights })
+            Ok(sample.as_set(weights))
         })
     }
 

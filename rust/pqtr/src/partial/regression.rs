@@ -8,7 +8,6 @@ use super::reduction::Reduction;
 use super::sample::{Sample, centre};
 use crate::error::{Error, Result};
 use crate::linalg::{Basis, Columns, norm};
-use crate::quantile::solve;
 
 /// A score is collinear with the others if what is left of it is below this share of the longest.
 const COLLINEAR: f64 = 1e-8;
@@ -49,6 +48,7 @@ pub(super) fn regress(
     for (j, (_, values)) in sample.covariates.iter().enumerate() {
         design.column_mut(1 + j).copy_from_slice(values);
     }
+    (0..base).for_each(|j| sample.weigh(design.column_mut(j)));
     let (mut means, mut longest) = (Vec::new(), 0.0_f64);
     for (j, class) in classes.iter().enumerate() {
         let (regressor, share) = (design.column_mut(base + j), share(class));
@@ -58,13 +58,14 @@ pub(super) fn regress(
                 .zip(&sample.subjects)
                 .for_each(|(sum, &i)| *sum += share * score[i]);
         }
-        means.push(centre(regressor));
+        means.push(centre(regressor, sample.masses.as_deref()));
+        sample.weigh(regressor);
         longest = longest.max(norm(regressor));
     }
 
     let floor = |j: usize, length: f64| COLLINEAR * if j < base { length } else { longest };
     let basis = Basis::new(design, floor, &options.control)?;
-    let solution = solve(&basis.vectors, &sample.y, tau, options.solver, &options.control)?;
+    let solution = sample.solve(&basis.vectors, sample.y.clone(), tau, options)?;
     let mut coefficients = basis.coefficients(&solution.coordinates);
     basis.shorten(&mut coefficients, base);
 
@@ -96,7 +97,7 @@ pub(super) fn regress_covariates(
 ) -> Result<Regression> {
     let left: Vec<f64> =
         sample.y.iter().zip(&sample.subjects).map(|(y, &i)| y - latent[i]).collect();
-    let solution = solve(sample.base(), &left, tau, options.solver, &options.control)?;
+    let solution = sample.solve(sample.base(), left, tau, options)?;
     let coefficients = sample.basis.coefficients(&solution.coordinates);
     let (alpha, gamma) =
         (sample.y_centre + coefficients[0], Array1::from(coefficients[1..].to_vec()));

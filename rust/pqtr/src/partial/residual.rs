@@ -3,7 +3,7 @@
 use super::options::{Options, Ties};
 use super::sample::Sample;
 use crate::error::{Error, Result};
-use crate::quantile::{order_statistic, solve};
+use crate::quantile::order_statistics;
 
 /// A rank score within this of 0, ½ or 1 counts as equal to it.
 const CLOSE: f64 = 1e-6;
@@ -34,24 +34,33 @@ fn below_sample_quantile(sample: &Sample, tau: f64, ties: Ties) -> Option<f64> {
         return None;
     }
     // Ranks decide, not interpolated values, whose rounding would depend on the units.
-    let rank = (sample.y.len() - 1) as f64 * tau;
+    let rank = (sample.total() - 1.0) * tau;
     let [lower, upper] = [(rank * (1.0 + 1e-14)).floor(), (rank * (1.0 - 1e-14)).ceil()];
-    let mut sorted = sample.y.clone();
-    let last = sorted.len() - 1;
-    let [low, high] =
-        [lower, upper].map(|rank| order_statistic(&mut sorted, last.min(rank as usize)));
-    let tied = low == high && sample.y.iter().filter(|&&y| y == high).count() > 1;
+    let [low, high] = order_statistics(sample.y.clone(), sample.masses.as_deref(), [lower, upper]);
+    let tied = low == high && count(sample, |member| sample.y[member] == high) > 1.5;
     (ties == Ties::Strict || !tied).then_some(high)
 }
 
-fn from_rank_scores(sample: &Sample, tau: f64, options: &Options) -> Result<Vec<f64>> {
-    let solution = solve(sample.base(), &sample.y, tau, options.solver, &options.control)?;
+/// The number of subjects, with repeats, that `chosen` picks.
+fn count(sample: &Sample, chosen: impl Fn(usize) -> bool) -> f64 {
+    (0..sample.y.len()).filter(|&member| chosen(member)).map(|member| sample.mass(member)).sum()
+}
+
+/// The rank scores of the covariate-only fit, and its residuals.
+pub(super) fn rank_scores(sample: &Sample, tau: f64, options: &Options) -> Result<[Vec<f64>; 2]> {
+    let solution = sample.solve(sample.base(), sample.y.clone(), tau, options)?;
     if !solution.certified {
         return Err(Error::Breakdown("the covariate-only fit"));
     }
-    let scores = solution.central_rank_scores(sample.base(), None, &options.control)?;
-    let fractional = scores.iter().filter(|&&score| score > CLOSE && score < 1.0 - CLOSE).count();
-    let shared = options.ties == Ties::Share && fractional > sample.base().count();
+    let scores =
+        solution.central_rank_scores(sample.base(), sample.masses.as_deref(), &options.control)?;
+    Ok([scores, solution.residuals])
+}
+
+fn from_rank_scores(sample: &Sample, tau: f64, options: &Options) -> Result<Vec<f64>> {
+    let [scores, _] = rank_scores(sample, tau, options)?;
+    let fractional = count(sample, |member| scores[member] > CLOSE && scores[member] < 1.0 - CLOSE);
+    let shared = options.ties == Ties::Share && fractional > sample.base().count() as f64 + 0.5;
     let residual = |score: f64| match shared {
         true => score - (1.0 - tau),
         false => tau - f64::from(score < 0.5 - CLOSE),

@@ -2,11 +2,12 @@
 
 use ndarray::Array1;
 
-use super::options::Data;
+use super::options::{Data, Options};
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::linalg::{Basis, Columns, largest, norm};
-use crate::quantile::order_statistic;
+use crate::quantile::{Solution, order_statistic, solve};
+use crate::tensor::SubjectSet;
 
 /// A covariate is redundant if the others explain all but this share of its spread, as in R's `lm`.
 const REDUNDANT: f64 = 1e-7;
@@ -15,13 +16,15 @@ pub(super) struct Sample {
     /// The group that is held out, if any.
     pub left_out: Option<usize>,
     pub subjects: Vec<usize>,
+    /// How many times each counts, if not once.
+    pub masses: Option<Vec<f64>>,
     /// The outcomes less `y_centre`, which spares the solver a large offset.
     pub y: Vec<f64>,
     pub y_centre: f64,
     pub z_mean: Array1<f64>,
     /// The covariates in use, each with its index and its centred values.
     pub covariates: Vec<(usize, Vec<f64>)>,
-    /// Of the intercept and all the covariates.
+    /// Of the intercept and all the covariates, with each row [weighted](Self::weigh).
     pub basis: Basis,
 }
 
@@ -39,7 +42,49 @@ impl Sample {
         left_out: Option<usize>,
         control: &Control,
     ) -> Result<Self> {
-        Self::gather(data, groups, left_out, control).map_err(|error| blame(left_out, error))
+        let subjects = (0..groups.len()).filter(|&i| Some(groups[i]) != left_out).collect();
+        let sample = Self::gather(data, subjects, data.masses(), control);
+        Ok(Self { left_out, ..sample.map_err(|error| blame(left_out, error))? })
+    }
+
+    pub(super) fn everyone(data: &Data, control: &Control) -> Result<Self> {
+        Self::gather(data, (0..data.y.len()).collect(), data.masses(), control)
+    }
+
+    /// Each subject as many times as it was drawn.
+    pub(super) fn drawn(data: &Data, counts: Array1<f64>, control: &Control) -> Result<Self> {
+        Self::gather(data, (0..data.y.len()).collect(), Some(counts), control)
+    }
+
+    /// The number of subjects, with repeats.
+    pub(super) fn total(&self) -> f64 {
+        self.masses.as_ref().map_or(self.y.len() as f64, |masses| masses.iter().sum())
+    }
+
+    pub(super) fn mass(&self, member: usize) -> f64 {
+        self.masses.as_ref().map_or(1.0, |masses| masses[member])
+    }
+
+    /// The check loss is homogeneous, so a subject's mass is a factor on its row.
+    pub(super) fn weigh(&self, values: &mut [f64]) {
+        weigh(values, self.masses.as_deref());
+    }
+
+    /// The quantile regression of `values` on columns that are weighted already.
+    pub(super) fn solve(
+        &self,
+        basis: &Columns,
+        mut values: Vec<f64>,
+        tau: f64,
+        options: &Options,
+    ) -> Result<Solution> {
+        self.weigh(&mut values);
+        solve(basis, &values, tau, options.solver, &options.control)
+    }
+
+    pub(super) fn as_set(&self, weights: Vec<Vec<f64>>) -> SubjectSet<'_> {
+        let (left_out, masses) = (self.left_out, self.masses.as_deref());
+        SubjectSet { left_out, subjects: &self.subjects, masses, weights }
     }
 
     /// Everyone, and then the subjects outside each fold.
@@ -60,6 +105,12 @@ impl Sample {
         &self.basis.vectors
     }
 
+    /// The covariates that the intercept and the other covariates explain.
+    pub(super) fn dropped(&self) -> Vec<usize> {
+        let is_dropped = |index: &usize| self.covariates.iter().all(|(kept, _)| kept != index);
+        (0..self.z_mean.len()).filter(is_dropped).collect()
+    }
+
     /// Names this sample's fold in an error.
     pub(super) fn blame(&self, error: Error) -> Error {
         blame(self.left_out, error)
@@ -67,13 +118,16 @@ impl Sample {
 
     fn gather(
         data: &Data,
-        groups: &[usize],
-        left_out: Option<usize>,
+        mut subjects: Vec<usize>,
+        masses: Option<Array1<f64>>,
         control: &Control,
     ) -> Result<Self> {
-        let subjects: Vec<usize> =
-            (0..groups.len()).filter(|&i| Some(groups[i]) != left_out).collect();
+        subjects.retain(|&i| masses.as_ref().is_none_or(|masses| masses[i] > 0.0));
+        let masses = masses.map(|masses| subjects.iter().map(|&i| masses[i]).collect::<Vec<_>>());
         let count = subjects.len();
+        if count == 0 {
+            return Err(Error::TooManyCoefficients { coefficients: 2, subjects: 0 });
+        }
         let outcomes = || subjects.iter().map(|&i| data.y[i]);
         let y_centre = order_statistic(&mut outcomes().collect::<Vec<f64>>(), count / 2);
         let y: Vec<f64> = outcomes().map(|y| y - y_centre).collect();
@@ -89,7 +143,7 @@ impl Sample {
         let mut covariates = Vec::new();
         for (index, column) in data.z.columns().into_iter().enumerate() {
             let mut values: Vec<f64> = subjects.iter().map(|&i| column[i]).collect();
-            z_mean[index] = centre(&mut values);
+            z_mean[index] = centre(&mut values, masses.as_deref());
             if !norm(&values).is_finite() {
                 return Err(Error::OutOfRange { argument: "Z" });
             } else if !is_rounding(&values, z_mean[index]) {
@@ -97,9 +151,11 @@ impl Sample {
             }
             covariates.push((index, values));
         }
+        (0..design.count()).for_each(|j| weigh(design.column_mut(j), masses.as_deref()));
         let basis = Basis::new(design, |_, length| REDUNDANT * length, control)?;
         covariates.retain(|(index, _)| basis.redundant.iter().all(|(j, _)| *j != 1 + index));
-        let sample = Self { left_out, subjects, y, y_centre, z_mean, covariates, basis };
+        let sample =
+            Self { left_out: None, subjects, masses, y, y_centre, z_mean, covariates, basis };
         sample.check_room(&[1])?;
         Ok(sample)
     }
@@ -116,7 +172,7 @@ impl Sample {
 
     /// `⌊(n − 1 − q)^(1 / order)⌋` in integers, or `limit` if that is less.
     pub(super) fn root_of_room(&self, order: usize, limit: usize) -> usize {
-        let room = self.y.len() - self.base().count();
+        let room = (self.total().round() as usize).saturating_sub(self.base().count());
         (1..=limit).take_while(|d| d.saturating_pow(order as u32) <= room).count()
     }
 }
@@ -126,10 +182,22 @@ fn is_rounding(deviations: &[f64], level: f64) -> bool {
     largest(deviations) <= 4.0 * f64::EPSILON * level.abs()
 }
 
+fn weigh(values: &mut [f64], masses: Option<&[f64]>) {
+    values.iter_mut().zip(masses.unwrap_or_default()).for_each(|(value, mass)| *value *= mass);
+}
+
 /// Subtracts the mean, and returns it.
-pub(super) fn centre(values: &mut [f64]) -> f64 {
+pub(super) fn centre(values: &mut [f64], masses: Option<&[f64]>) -> f64 {
     let first = values[0];
-    let mean = first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64;
+    let shifted = values.iter().map(|value| value - first);
+    let mean = first
+        + match masses {
+            Some(masses) => {
+                shifted.zip(masses).map(|(value, mass)| value * mass).sum::<f64>()
+                    / masses.iter().sum::<f64>()
+            }
+            None => shifted.sum::<f64>() / values.len() as f64,
+        };
     values.iter_mut().for_each(|value| *value -= mean);
     mean
 }

@@ -173,6 +173,25 @@ pub(crate) fn order_statistic(values: &mut [f64], rank: usize) -> f64 {
     *values.select_nth_unstable_by(rank, f64::total_cmp).1
 }
 
+/// The values of these ranks, from 0, when each of `values` is repeated as often as its mass says.
+pub(crate) fn order_statistics<const N: usize>(
+    mut values: Vec<f64>,
+    masses: Option<&[f64]>,
+    ranks: [f64; N],
+) -> [f64; N] {
+    let last = values.len() - 1;
+    let Some(masses) = masses else {
+        return ranks.map(|rank| order_statistic(&mut values, last.min(rank as usize)));
+    };
+    let mut pairs: Vec<(f64, f64)> = values.into_iter().zip(masses.iter().copied()).collect();
+    pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    pairs.iter_mut().fold(0.0, |before, (_, mass)| {
+        *mass += before;
+        *mass
+    });
+    ranks.map(|rank| pairs[last.min(pairs.partition_point(|pair| pair.1 < rank.floor() + 0.5))].0)
+}
+
 /// About the `share`-quantile of the finite values among `value(0..count)`, from a spaced sample.
 pub(crate) fn rough_quantile(
     count: usize,

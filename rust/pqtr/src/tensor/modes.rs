@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use ndarray::{Array2, ArrayBase, ArrayD, ArrayView2, ArrayView3, ArrayViewD, Axis, CowArray, Ix3};
+use ndarray::{
+    Array2, ArrayBase, ArrayD, ArrayView2, ArrayView3, ArrayViewD, Axis, CowArray, Ix2, Ix3,
+};
 
 use crate::control::Control;
 use crate::error::{Result, invalid};
@@ -10,10 +12,10 @@ use crate::linalg::{add_gram, left_singular_vectors, mirror_lower, write_product
 
 /// The axes of an array from the slowest in memory to the fastest.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct AxisOrder(pub Vec<usize>);
+pub(crate) struct AxisOrder(pub Vec<usize>);
 
 impl AxisOrder {
-    pub(super) fn of(shape: &[usize], strides: &[isize]) -> Self {
+    pub(crate) fn of(shape: &[usize], strides: &[isize]) -> Self {
         let mut axes: Vec<usize> = (0..shape.len()).collect();
         // The stride of an axis of length 1 means nothing.
         axes.sort_by_key(|&axis| (shape[axis] > 1, std::cmp::Reverse(strides[axis].abs())));
@@ -33,6 +35,21 @@ impl AxisOrder {
             .map_or_else(|| Cow::Owned(stored.iter().copied().collect()), Cow::Borrowed)
     }
 
+    /// A row of entries in this order for each slice along the first axis.
+    pub(crate) fn flatten_each<'a>(&self, arrays: ArrayViewD<'a, f64>) -> CowArray<'a, f64, Ix2> {
+        let axes: Vec<usize> = [0].into_iter().chain(self.0.iter().map(|axis| axis + 1)).collect();
+        let shape = (arrays.len_of(Axis(0)), arrays.shape()[1..].iter().product::<usize>());
+        standard(arrays.permuted_axes(axes))
+            .into_shape_with_order(shape)
+            .expect("the rows are whole")
+    }
+
+    /// The array of this `shape` whose entries, in this order, are `values`.
+    pub(crate) fn unflatten(&self, values: Vec<f64>, shape: &[usize]) -> ArrayD<f64> {
+        let stored = ArrayD::from_shape_vec(self.arrange(shape), values);
+        stored.expect("a value for each cell").permuted_axes(self.positions())
+    }
+
     /// Where each axis stands in the order.
     pub(super) fn positions(&self) -> Vec<usize> {
         let mut positions = vec![0; self.0.len()];
@@ -40,6 +57,13 @@ impl AxisOrder {
             positions[axis] = position;
         }
         positions
+    }
+}
+
+fn standard(array: ArrayViewD<'_, f64>) -> CowArray<'_, f64, ndarray::IxDyn> {
+    match array.is_standard_layout() {
+        true => CowArray::from(array),
+        false => CowArray::from(array.as_standard_layout().into_owned()),
     }
 }
 
@@ -51,11 +75,7 @@ fn around_axis<'a>(
     let order = AxisOrder::of(tensor.shape(), tensor.strides());
     let (dims, position) = (order.arrange(tensor.shape()), order.positions()[axis]);
     let (outer, inner) = (dims[..position].iter().product(), dims[position + 1..].iter().product());
-    let stored = tensor.permuted_axes(order.0.as_slice());
-    let stored = match stored.is_standard_layout() {
-        true => CowArray::from(stored),
-        false => CowArray::from(stored.as_standard_layout().into_owned()),
-    };
+    let stored = standard(tensor.permuted_axes(order.0.as_slice()));
     let folded = stored.into_shape_with_order((outer, dims[position], inner));
     (folded.expect("the sizes multiply to the same length"), order)
 }

@@ -7,6 +7,7 @@ use super::modes::{AxisOrder, cells};
 use super::reader::Reader;
 use super::subjects::{Source, check_size, explain_non_finite, walk};
 use super::tiling::{SLAB, Task, slabs};
+use crate::checks::check_shape;
 use crate::control::Control;
 use crate::error::{Result, invalid, tuple};
 use crate::linalg::{LINE, add_scaled, largest};
@@ -35,7 +36,7 @@ pub fn project(
 }
 
 /// As [`project`], for several sets of directions in one pass.
-pub(crate) fn project_onto_each(
+pub fn project_onto_each(
     x: &dyn Source,
     centre: ArrayViewD<f64>,
     sets: &[&[Array2<f64>]],
@@ -47,6 +48,12 @@ pub(crate) fn project_onto_each(
             let expected = format!("non-empty matrices of {} rows", tuple(centre.shape()));
             return Err(invalid("directions", expected, tuple(&rows)));
         }
+    }
+    check_centre(x, centre.shape())?;
+    if sets.is_empty() {
+        return Ok(Vec::new());
+    } else if let Some(remote) = x.remote() {
+        return finite(x, remote.project_onto_each(centre, sets)?);
     }
     let width = |set: &&[Array2<f64>]| set.iter().map(Array2::ncols).product::<usize>();
     let widths: Vec<usize> = sets.iter().map(width).collect();
@@ -65,13 +72,20 @@ pub(crate) fn project_onto_each(
 }
 
 /// `⟨Xᵢ − centre, B⟩` for each subject and each array `B`, which has the shape of the centre.
-pub(crate) fn inner_products(
+pub fn inner_products(
     x: &dyn Source,
     centre: ArrayViewD<f64>,
     arrays: &[ArrayViewD<f64>],
     control: &Control,
 ) -> Result<Array2<f64>> {
+    check_centre(x, centre.shape())?;
+    arrays.iter().try_for_each(|array| check_shape("arrays", x.shape(), array.shape()))?;
     let width = arrays.len();
+    if width == 0 {
+        return Ok(Array2::zeros((x.count(), 0)));
+    } else if let Some(remote) = x.remote() {
+        return Ok(finite(x, vec![remote.inner_products(centre, arrays)?])?.remove(0));
+    }
     let mut products = second_pass(x, centre, &[width], control, |pass, order| {
         let stored: Vec<_> = arrays.iter().map(|array| order.flatten(array.view())).collect();
         let arrays: &Vec<&[f64]> = &stored.iter().map(AsRef::as_ref).collect();
@@ -93,11 +107,6 @@ fn second_pass(
     of_block: impl Fn(&Pass, &AxisOrder) -> Result<(Array2<f64>, Vec<Vec<usize>>)>,
 ) -> Result<Vec<Array2<f64>>> {
     let shape = x.shape();
-    check_size(x.count(), shape)?;
-    if shape != centre.shape() {
-        let expected = format!("shape {} for each subject", tuple(centre.shape()));
-        return Err(invalid("X", expected, tuple(shape)));
-    }
     let mut tables: Vec<_> =
         widths.iter().map(|&width| Array2::zeros((x.count(), width))).collect();
     walk(x, |block, offset| {
@@ -113,6 +122,20 @@ fn second_pass(
         }
         Ok(())
     })?;
+    finite(x, tables)
+}
+
+fn check_centre(x: &dyn Source, centre: &[usize]) -> Result<()> {
+    check_size(x.count(), x.shape())?;
+    match x.shape() == centre {
+        true => Ok(()),
+        false => {
+            Err(invalid("X", format!("shape {} for each subject", tuple(centre)), tuple(x.shape())))
+        }
+    }
+}
+
+fn finite(x: &dyn Source, tables: Vec<Array2<f64>>) -> Result<Vec<Array2<f64>>> {
     if tables.iter().all(|table| largest(cells(table)).is_finite()) {
         return Ok(tables);
     }

@@ -54,6 +54,14 @@ impl Block {
         self.origins.push(origin.cast());
     }
 
+    /// The members that `renumber` gives a number.
+    pub(super) fn select(&self, renumber: impl Fn(usize) -> Option<usize>) -> Self {
+        let pairs = self.subjects.iter().zip(&self.origins);
+        let (subjects, origins) =
+            pairs.filter_map(|(&subject, &origin)| Some((renumber(subject)?, origin))).unzip();
+        Self { subjects, origins, strides: self.strides.clone(), ..*self }
+    }
+
     pub(super) fn subjects(&self) -> &[usize] {
         &self.subjects
     }

@@ -2,10 +2,11 @@
 
 use std::marker::PhantomData;
 
-use ndarray::{ArrayView, Axis, Dimension, IxDyn};
+use ndarray::{Array2, ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
 
 use super::modes::AxisOrder;
 use super::reader::Block;
+use super::totals::{Tally, Totals};
 use crate::error::{Error, Result, invalid, tuple};
 
 /// The most axes that a subject's array may have.
@@ -24,6 +25,37 @@ pub trait Source: Sync {
 
     /// Calls `visit` on consecutive blocks that hold every subject once, in order.
     fn for_each_block(&self, visit: &mut dyn FnMut(&Subjects<'_>) -> Result<()>) -> Result<()>;
+
+    /// The cells in use, if the others are zero in every block. [`Masked`](super::Masked) has one.
+    fn mask(&self) -> Option<ArrayViewD<'_, bool>> {
+        None
+    }
+
+    /// A way to run passes where the subjects are, in place of bringing their blocks here.
+    fn remote(&self) -> Option<&dyn Remote> {
+        None
+    }
+}
+
+/// Passes over subjects that other machines hold. Each method runs the function of the same name in
+/// [`tensor`](super) on every share of the subjects, under any mask, and joins the results.
+pub trait Remote: Sync {
+    /// The sum of the shares' totals, which must have one centre.
+    fn totals(&self, tally: Tally) -> Result<Totals>;
+
+    /// For each set of directions, the shares' rows of scores in order.
+    fn project_onto_each(
+        &self,
+        centre: ArrayViewD<f64>,
+        sets: &[&[Array2<f64>]],
+    ) -> Result<Vec<Array2<f64>>>;
+
+    /// The shares' rows of inner products, in order.
+    fn inner_products(
+        &self,
+        centre: ArrayViewD<f64>,
+        arrays: &[ArrayViewD<f64>],
+    ) -> Result<Array2<f64>>;
 }
 
 /// Arrays in memory, one per subject, read in place whatever their strides.
@@ -86,6 +118,27 @@ impl<'a> Subjects<'a> {
         }
         Ok(Self { shape, blocks, data: PhantomData })
     }
+
+    /// The subjects with these rising indices.
+    pub(super) fn select(&self, subjects: &[usize]) -> Self {
+        let blocks =
+            self.blocks.iter().map(|block| block.select(|i| subjects.binary_search(&i).ok()));
+        let blocks = blocks.filter(|block| !block.subjects().is_empty()).collect();
+        Self { shape: self.shape.clone(), blocks, data: PhantomData }
+    }
+
+    /// Each subject's block, and its place there.
+    pub(super) fn members(&self) -> Vec<(&Block, usize)> {
+        let each = self.blocks.iter().flat_map(|b| (0..b.subjects().len()).map(move |at| (b, at)));
+        let mut members: Vec<_> = each.collect();
+        members.sort_by_key(|(block, member)| block.subjects()[*member]);
+        members
+    }
+
+    /// The reader trusts the shape, so a source that misreports it must stop here.
+    pub(super) fn check_shape(&self, expected: &[usize], first_subject: usize) -> Result<()> {
+        check_shape(expected, &self.shape, first_subject)
+    }
 }
 
 impl Source for Subjects<'_> {
@@ -129,8 +182,7 @@ pub(super) fn walk(
     let (count, mut seen) = (source.count(), 0);
     let miscounted = |seen| invalid("X", format!("blocks of {count} subjects in all"), seen);
     source.for_each_block(&mut |subjects| {
-        // The reader trusts the shape, so a source that misreports it must stop here.
-        check_shape(source.shape(), &subjects.shape, seen)?;
+        subjects.check_shape(source.shape(), seen)?;
         let first = seen;
         seen += subjects.count();
         if seen > count {

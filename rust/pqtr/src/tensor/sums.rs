@@ -3,10 +3,11 @@
 //! One sweep takes the sums and every axis that a tile can span whole. Each slower axis has a sweep
 //! of its own. Axes here are in memory order.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Ix2, s};
 
 use super::reader::{Reader, Tile};
 use super::tiling::{Region, SLAB, Task, fibres, slabs};
+use crate::checks::View;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{
@@ -26,13 +27,14 @@ pub(super) fn empty_gram(size: usize) -> Array2<f64> {
 }
 
 /// Some members of a block, to be added to the running sums.
+#[derive(Clone, Copy)]
 pub(super) struct Pass<'a> {
     pub reader: &'a Reader<'a>,
     pub dims: &'a [usize],
     pub members: &'a [usize],
     pub centre: &'a [f64],
     /// A row for each member of the block, and a column for each sum.
-    pub weights: ArrayView2<'a, f64>,
+    pub weights: View<'a, f64, Ix2>,
     pub control: &'a Control,
 }
 

@@ -1,12 +1,11 @@
 //! From the paths to one coefficient array: an average of the good stages, cut to a low rank.
 
-use ndarray::{Array1, Array2, ArrayD, ArrayViewD, Axis, Slice};
+use ndarray::{Array2, ArrayD, ArrayViewD, Slice};
 
 use super::path::{Path, Score, Stage, Study};
 use super::prior::Prior;
 use crate::control::Control;
 use crate::error::Result;
-use crate::partial::scores::Scores;
 use crate::tensor::{leading_directions, multiply_modes};
 
 /// The most directions on an axis, and the most latent scores unless each axis has only two.
@@ -14,8 +13,8 @@ const MAX_RANK: usize = 16;
 const MAX_SCORES: usize = 1296;
 /// A stage loses a factor e for this many noise units of held-out loss.
 const HEAT: f64 = 3.0;
-/// PQTR's one fit starts with about the weight of all the stages together.
-const PARTIAL: f64 = 32.0;
+/// PQTR's one fit starts with more weight than all the stages together.
+const PARTIAL: f64 = 64.0;
 
 /// A stage that one level may use.
 pub(super) struct Member<'a> {
@@ -95,11 +94,6 @@ impl Tucker {
         let kept = self.core.slice_each_axis(|axis| Slice::from(..axis.len.min(rank.max(1))));
         kept.as_standard_layout().mapv(|value| if rank == 0 { 0.0 } else { value })
     }
-}
-
-/// The arrays' part of each subject's quantile.
-pub(super) fn latent(scores: &Scores, core: &ArrayD<f64>) -> Array1<f64> {
-    scores.values.select(Axis(1), &scores.columns(core.shape())).dot(&core.flatten())
 }
 
 fn highest_rank(shape: &[usize]) -> usize {

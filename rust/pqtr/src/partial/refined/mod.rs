@@ -8,7 +8,7 @@ mod step;
 
 use ndarray::Array1;
 
-use self::blend::{Member, Tucker, latent};
+use self::blend::{Member, Tucker};
 use self::path::{Path, Score, Study};
 pub use self::prior::Prior;
 use super::fit::{Fit, assemble};
@@ -49,6 +49,8 @@ pub struct RefinedFit {
     pub rank_losses: Vec<f64>,
     /// Every prior and penalty that was tried.
     pub trials: Vec<Trial>,
+    /// The arrays' part of each subject's quantile, from the fit that left its fold out.
+    pub(super) held_out: Array1<f64>,
     /// The fold of each subject, from 0.
     pub folds: Vec<usize>,
 }
@@ -80,6 +82,9 @@ pub fn fit_refined(
     options.refuse_u()?;
     let options = &Options { ties: Ties::Share, ..options.checked(data, taus, 1 << 10)? };
     let control = &options.control;
+    // Held-out losses are weighed against the noise, so they must count subjects.
+    let (given, masses) = (data, data.masses());
+    let data = &Data { weights: masses.as_ref().map(|masses| masses.view()), ..*data };
     let folds = &folds.assign(data.y.len())?;
     let samples = &Sample::all_and_each_fold(data, folds, control)?;
     control.enter(|| {
@@ -109,7 +114,10 @@ pub fn fit_refined(
 
         let twins = twin_axes(moments[0].cross[0].view(), &moments[0].covariances);
         control.map(taus, |&tau| {
-            conclude(study, &blend::members(&paths, tau, null(tau)?), &twins, tau)
+            let mut refined =
+                conclude(study, &blend::members(&paths, tau, null(tau)?), &twins, tau)?;
+            refined.fit.loss = given.loss(0..folds.len(), &refined.fit.fitted, tau);
+            Ok(refined)
         })
     })
 }
@@ -127,11 +135,14 @@ fn conclude(study: &Study, members: &[Member], twins: &[usize], tau: f64) -> Res
 
     let highest = averages[0].core.shape().iter().copied().max().unwrap_or(1);
     let by_rank = control.map(0..=highest, |rank| {
-        study.score(tau, |sample| latent(&scores[sample], &averages[sample].core_of_rank(rank)))
+        study.score(tau, |sample| scores[sample].latent(&averages[sample].core_of_rank(rank)))
     })?;
     let rank = simplest_good_rank(&by_rank);
+    let latents: Vec<_> =
+        scores.iter().zip(&averages).map(|(s, t)| s.latent(&t.core_of_rank(rank))).collect();
+    let held_out = study.folds.iter().enumerate().map(|(i, fold)| latents[1 + fold][i]).collect();
     let core = averages[0].core_of_rank(rank);
-    let rest = regress_covariates(data, &samples[0], latent(&scores[0], &core), tau, options)?;
+    let rest = regress_covariates(data, &samples[0], scores[0].latent(&core), tau, options)?;
     let reduction =
         Reduction { directions: averages.swap_remove(0).directions, scores: scores.swap_remove(0) };
     let regression = Regression { core, ..rest };
@@ -146,7 +157,7 @@ fn conclude(study: &Study, members: &[Member], twins: &[usize], tau: f64) -> Res
         weight: *weight,
     });
     let (trials, rank_losses) = (trials.collect(), by_rank.iter().map(per_fold).collect());
-    Ok(RefinedFit { fit, rank, rank_losses, trials, folds: study.folds.to_vec() })
+    Ok(RefinedFit { fit, rank, rank_losses, trials, held_out, folds: study.folds.to_vec() })
 }
 
 /// The lowest rank that does about as well as the best.

@@ -1,6 +1,6 @@
 //! Paths from a heavy penalty to a light one. All folds, priors and levels share each pass.
 
-use ndarray::{ArcArrayD, Array1, Array2, ArrayView1, Axis, concatenate};
+use ndarray::{ArcArrayD, Array1, Array2, Axis, concatenate};
 
 use super::factors::{Descent, Factors};
 use super::prior::Prior;
@@ -11,7 +11,7 @@ use crate::partial::options::{Data, Options};
 use crate::partial::reduction::Reduction;
 use crate::partial::regression::{regress, regress_covariates};
 use crate::partial::sample::Sample;
-use crate::quantile::{check_loss, order_statistic};
+use crate::quantile::order_statistics;
 use crate::tensor::{Moments, contract_others};
 
 /// The most stages in a path. Each halves the penalty.
@@ -56,25 +56,28 @@ impl Study<'_> {
             regress_covariates(self.data, sample, latent(index), tau, self.options)
                 .map_err(|error| sample.blame(error))
         })?;
-        let residual = |(i, &fold): (usize, &usize)| self.data.y[i] - fits[fold].predictions[i];
-        let residuals: Array1<f64> = self.folds.iter().enumerate().map(residual).collect();
+        let fitted: Array1<f64> =
+            self.folds.iter().enumerate().map(|(i, &fold)| fits[fold].predictions[i]).collect();
         Ok(Score {
-            loss: check_loss(residuals.iter().copied(), tau),
-            noise: noise(residuals.view()),
+            loss: self.data.loss(0..fitted.len(), &fitted, tau),
+            noise: noise(
+                &self.samples[0],
+                (&self.data.y - &fitted).select(Axis(0), &self.samples[0].subjects),
+            ),
         })
     }
 }
 
 /// The median distance from the median, or a tenth of the upper decile if ties make that larger.
-pub(super) fn noise(residuals: ArrayView1<f64>) -> f64 {
-    let (mut values, count) = (residuals.to_vec(), residuals.len());
-    let median = order_statistic(&mut values, count / 2);
-    values.iter_mut().for_each(|value| *value = (*value - median).abs());
+fn noise(sample: &Sample, residuals: Array1<f64>) -> f64 {
+    let (masses, count) = (sample.masses.as_deref(), sample.total());
+    let [median] = order_statistics(residuals.to_vec(), masses, [count / 2.0]);
+    let distances = residuals.iter().map(|value| (value - median).abs()).collect();
     let [middle, high, most] =
-        [count / 2, count * 9 / 10, count - 1].map(|rank| order_statistic(&mut values, rank));
+        order_statistics(distances, masses, [count / 2.0, count * 9.0 / 10.0, count]);
     match middle.max(0.1 * high) {
         size if size > 1e-12 * most => size,
-        _ => (most / count as f64).max(f64::MIN_POSITIVE),
+        _ => (most / count).max(f64::MIN_POSITIVE),
     }
 }
 
@@ -171,7 +174,10 @@ impl<'a> Path<'a> {
             stages.iter().map(|s| s.scores[0].loss).fold(f64::INFINITY, f64::min)
         };
         let (everyone, last) = (&self.descents[0], recent[recent.len() - 1].scores[0]);
-        let own_noise = noise((&everyone.targets - &everyone.latent).view()) * self.unit;
+        let own_noise = noise(
+            everyone.sample,
+            &everyone.targets - everyone.latent.select(Axis(0), &everyone.sample.subjects),
+        ) * self.unit;
         let (rise, unit) = (least(recent) - least(earlier), last.noise);
         rise > -unit && (own_noise < 0.5 * unit || last.loss - least(earlier) > 10.0 * unit)
     }

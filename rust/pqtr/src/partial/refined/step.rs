@@ -52,17 +52,20 @@ impl Ridge<'_> {
         let residuals = &*targets - &own(&latent);
         let (slopes, roots): (Vec<f64>, Vec<f64>) = residuals
             .iter()
-            .map(|&residual| {
+            .enumerate()
+            .map(|(member, &residual)| {
                 let (slope, bound) = self.loss.slope_and_bound(residual);
                 // A tenth of the bound keeps the step finite where the loss is nearly straight.
-                let root = (0.9 * bound.powi(3) + 0.1 * bound).sqrt();
-                (slope / root, root)
+                let mass = self.sample.mass(member);
+                let root = (mass * (0.9 * bound.powi(3) + 0.1 * bound)).sqrt();
+                (mass * slope / root, root)
             })
             .unzip();
         let (slopes, roots) = (Array1::from(slopes), Array1::from(roots));
 
         // The covariates have no penalty, so they are taken out of the weighted regressors.
-        let base = &self.sample.base().transposed() * &roots;
+        let factors = Array1::from_shape_fn(roots.len(), |i| roots[i] / self.sample.mass(i));
+        let base = &self.sample.base().transposed() * &factors;
         let (_, whitener) =
             cholesky_and_inverse(product(base.view(), base.t()).view()).ok_or(FAILED)?;
         let base = product(whitener.view(), base.view());
@@ -114,10 +117,12 @@ impl Ridge<'_> {
     ) -> f64 {
         (0..10).fold(0.0, |length, _| {
             let start = (-slope - length * curvature, curvature);
-            let (descent, bound) = residuals.iter().zip(falls).fold(start, |sums, (r, fall)| {
-                let (slope, bound) = self.loss.slope_and_bound(r - length * fall);
-                (sums.0 + slope * fall, sums.1 + bound * fall * fall)
-            });
+            let (descent, bound) =
+                residuals.iter().zip(falls).enumerate().fold(start, |sums, (i, (r, fall))| {
+                    let (slope, bound) = self.loss.slope_and_bound(r - length * fall);
+                    let weighted = self.sample.mass(i) * fall;
+                    (sums.0 + slope * weighted, sums.1 + bound * fall * weighted)
+                });
             if bound > 0.0 { length + descent / bound } else { length }
         })
     }

@@ -1,0 +1,263 @@
+"""Estimators for scikit-learn. The subjects are always on the first axis."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ._arguments import Floats, real
+from ._extras import optional
+from ._fit import Fit
+from ._partial import pqtr, pqtr_cv, pqtr_refined
+from ._report import FitWarning
+from ._targeted import tpcr
+
+optional("sklearn")
+
+from sklearn.base import (  # noqa: E402
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.metrics import d2_pinball_score  # noqa: E402
+from sklearn.utils import _safe_indexing  # noqa: E402  (public, despite its name)
+from sklearn.utils.validation import (  # noqa: E402
+    check_array,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+__all__ = ["PQTRRegressor", "PQTRRegressorCV", "RefinedPQTRRegressor", "TPCRRegressor"]
+
+Columns = Sequence[int | str] | None
+Shape = tuple[int, ...] | None
+
+
+class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    tau: float
+    shape: Shape
+    covariates: Columns
+    mask: Any
+    n_jobs: int | None
+    fit_: Fit
+
+    # With metadata routing on, covariates and groups arrive without being asked for.
+    __metadata_request__fit = {"Z": True, "groups": True}  # noqa: RUF012
+    __metadata_request__predict = __metadata_request__score = {"Z": True}  # noqa: RUF012
+
+    def predict(self, X: Any, Z: Any = None) -> Floats:
+        """Each subject's quantile. A fit with `Z` refuses to predict without it."""
+        check_is_fitted(self)
+        arrays, Z = self._split(X, Z, reset=False)
+        return self.fit_.predict(arrays, Z, subject_axis=0, n_jobs=self.n_jobs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, Z: Any = None) -> float:
+        """The fractional drop in check loss against the best constant: 1 is perfect."""
+        found = self.predict(X, Z)
+        return float(d2_pinball_score(y, found, sample_weight=sample_weight, alpha=self.tau))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _fit(self, method: Any, X: Any, y: Any, Z: Any, **settings: Any) -> Self:
+        if y is None:
+            raise ValueError("requires y to be passed, but the target y is None")
+        arrays, Z = self._split(X, Z, reset=True)
+        outcomes = y if hasattr(y, "iloc") else column_or_1d(y, warn=True)
+        shared = {"subject_axis": 0, "mask": self.mask, "n_jobs": self.n_jobs, "progress": False}
+        self.fit_ = method(arrays, outcomes, real("tau", self.tau), Z, **shared, **settings)
+        self.coef_, self.gamma_, self.u_ = self.fit_.coef, self.fit_.gamma, self.fit_.u
+        return self
+
+    def _split(self, X: Any, Z: Any, reset: bool) -> tuple[Any, Any]:
+        """The arrays, and the covariates from `Z` or from the columns of `X`."""
+        if _is_elsewhere(X) and self.covariates is None and self.shape is None:
+            return X, Z
+        # A mask may hide NaN, so the core checks the cells.
+        rules = {"allow_nd": True, "ensure_all_finite": self.mask is None, "estimator": self}
+        rules["ensure_min_samples"] = 3 if reset else 1
+        if self.covariates is None:
+            arrays = validate_data(self, X, reset=reset, **rules)
+        elif Z is not None:
+            raise ValueError("Z: expected none, since `covariates` names columns of X")
+        else:
+            table = (
+                X if hasattr(X, "columns") else check_array(X, dtype=None, ensure_all_finite=False)
+            )
+            validate_data(self, table, reset=reset, skip_check_array=True)
+            names = list(getattr(table, "columns", ()))
+            if absent := [c for c in self.covariates if isinstance(c, str) and c not in names]:
+                raise ValueError(f"covariates: expected columns of X, but it lacks {absent}")
+            places = np.arange(table.shape[1])
+            own = places[[names.index(c) if isinstance(c, str) else c for c in self.covariates]]
+            Z = _safe_indexing(table, own.tolist(), axis=1)
+            arrays = check_array(
+                _safe_indexing(table, np.delete(places, own).tolist(), axis=1), **rules
+            )
+        if self.shape is not None and arrays.shape[1:] != tuple(self.shape):
+            if arrays.shape[1:] != (np.prod(self.shape),):
+                raise ValueError(
+                    f"shape: expected {arrays[0].size} cells in one row, got {self.shape}"
+                )
+            arrays = arrays.reshape(len(arrays), *self.shape)
+        return arrays, Z
+
+
+def _is_elsewhere(X: Any) -> bool:
+    """Whether converting X to an array would fail or load it: paths, images and chunked arrays."""
+    if hasattr(X, "chunks"):
+        return True
+    is_series = isinstance(X, list) or (getattr(X, "ndim", 0) == 1 and not hasattr(X, "nnz"))
+    first = next(iter(X), None) if is_series else None
+    return isinstance(first, str) or hasattr(first, "__fspath__") or hasattr(first, "dataobj")
+
+
+class PQTRRegressor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _QuantileRegressor):  # type: ignore[misc]
+    """`pqtr` as an estimator. `fit_` is the whole fit, and `transform` gives the latent scores.
+
+    Parameters
+    ----------
+    tau, u, mask, n_jobs
+        As in `pqtr`.
+    shape
+        One subject's shape, if `X` is a table with a row of cells, in C order, for each subject.
+    covariates
+        The columns of such a table that are covariates, by name or position. Packed like this they
+        pass through any pipeline, splitter and scorer, which the argument `Z` does not.
+    """
+
+    def __init__(
+        self,
+        tau: float = 0.5,
+        u: int | Sequence[int] | None = None,
+        *,
+        shape: Shape = None,
+        covariates: Columns = None,
+        mask: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.tau, self.u, self.shape = tau, u, shape
+        self.covariates, self.mask, self.n_jobs = covariates, mask, n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, Z: Any = None) -> Self:
+        self._fit(pqtr, X, y, Z, u=self.u, weights=sample_weight)
+        self._n_features_out = self.fit_.core.size
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # by default a plain vector gets one direction
+        return tags
+
+    def transform(self, X: Any) -> Floats:
+        """The latent scores, without the covariates."""
+        check_is_fitted(self)
+        arrays, _ = self._split(X, None, reset=False)
+        return self.fit_.transform(arrays, subject_axis=0, n_jobs=self.n_jobs)
+
+
+class PQTRRegressorCV(_QuantileRegressor):
+    """`pqtr_cv` as an estimator, with `PQTRRegressor`'s conventions. `u_` is its choice."""
+
+    def __init__(
+        self,
+        tau: float = 0.5,
+        u_grid: Sequence[int | Sequence[int]] | None = None,
+        nfolds: int = 5,
+        *,
+        seed: int = 0,
+        shape: Shape = None,
+        covariates: Columns = None,
+        mask: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.tau, self.u_grid, self.nfolds, self.seed, self.shape = tau, u_grid, nfolds, seed, shape
+        self.covariates, self.mask, self.n_jobs = covariates, mask, n_jobs
+
+    def fit(self, X: Any, y: Any, Z: Any = None, groups: Any = None) -> Self:
+        return self._fit(
+            pqtr_cv, X, y, Z, u_grid=self.u_grid, nfolds=self.nfolds, groups=groups, seed=self.seed
+        )
+
+
+class RefinedPQTRRegressor(_QuantileRegressor):
+    """`pqtr_refined` as an estimator, with `PQTRRegressor`'s conventions."""
+
+    def __init__(
+        self,
+        tau: float = 0.5,
+        nfolds: int = 5,
+        *,
+        seed: int = 0,
+        shape: Shape = None,
+        covariates: Columns = None,
+        mask: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.tau, self.nfolds, self.seed, self.shape = tau, nfolds, seed, shape
+        self.covariates, self.mask, self.n_jobs = covariates, mask, n_jobs
+
+    def fit(self, X: Any, y: Any, Z: Any = None, groups: Any = None) -> Self:
+        return self._fit(pqtr_refined, X, y, Z, nfolds=self.nfolds, groups=groups, seed=self.seed)
+
+
+class TPCRRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """`tpcr` as an estimator. `fit_` is the whole fit, and `k_` the number of components.
+
+    By default `rho` is 0, or, with a warning, a light ridge where `X` could fit `y` exactly.
+    """
+
+    intercept_: Any
+
+    def __init__(
+        self,
+        k: int | Sequence[int] = 1,
+        *,
+        rho: float | None = None,
+        scale_X: bool = False,
+        scale_Y: bool = False,
+        criterion: Any = "bic",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.k, self.rho, self.scale_X, self.scale_Y = k, rho, scale_X, scale_Y
+        self.criterion, self.n_jobs = criterion, n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(
+            self,
+            X,
+            y,
+            multi_output=True,
+            y_numeric=True,
+            ensure_min_samples=3,
+            ensure_min_features=2,
+        )
+        settings = self.get_params()
+        try:
+            fit = tpcr(X, y, **settings | {"rho": self.rho or 0.0})
+        except ValueError as error:
+            if self.rho is not None or "set rho > 0" not in str(error):
+                raise
+            rho = 1.0 if self.scale_X else float(X.var(axis=0).mean())
+            warnings.warn(f"X could fit y exactly, so rho is {rho:.3g}", FitWarning, stacklevel=2)
+            fit = tpcr(X, y, **settings | {"rho": rho})
+        self.fit_ = fit
+        self.coef_, self.intercept_ = (
+            (fit.coef.T, fit.intercept) if y.ndim > 1 else (fit.coef[:, 0], fit.intercept[0])
+        )
+        self.k_ = fit.k
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return self.fit_.predict(validate_data(self, X, reset=False))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

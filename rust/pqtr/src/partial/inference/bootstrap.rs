@@ -1,0 +1,199 @@
+//! The spread of the whole fit over resamples of the subjects.
+
+use ndarray::{Array1, ArrayD, Zip};
+use rand::RngExt;
+
+use super::effects::{Effect, Effects};
+use super::resampling::Resampling;
+use crate::error::{Error, Result, invalid};
+use crate::linalg::largest;
+use crate::partial::fit::{Fit, expand, fit_quantiles};
+use crate::partial::options::{Data, Options, per_axis};
+use crate::partial::reduction::Plan;
+use crate::partial::regression::regress;
+use crate::partial::sample::Sample;
+use crate::tensor::{batch_size, cells};
+
+const FEWEST_GROUPS: usize = 5;
+
+/// The result of [`bootstrap`] at one level.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Bootstrap {
+    /// The fit to the subjects as they are.
+    pub fit: Fit,
+    /// The standard deviation of each coefficient over the replicates. The estimate is biased, so
+    /// this gives no confidence interval.
+    pub std_errors: ArrayD<f64>,
+    /// The share of replicates in which each coefficient has the fit's sign; 0 where that is zero.
+    pub sign_stability: ArrayD<f64>,
+    /// The cross-fitted effect of each covariate.
+    pub effects: Vec<Effect>,
+    /// The replicates that could not be fitted, and were left out.
+    pub failures: usize,
+}
+
+/// One replicate at one level.
+struct Replicate {
+    coef: ArrayD<f64>,
+    /// The arrays' part of each subject's quantile, less its mean.
+    latent: Array1<f64>,
+}
+
+/// Sums over replicates. Coefficients enter as changes from the fit's, in units of its largest.
+struct Running {
+    fit: Fit,
+    unit: f64,
+    changes: ArrayD<f64>,
+    squares: ArrayD<f64>,
+    agreements: ArrayD<f64>,
+    /// For each subject, over the replicates that did not draw it.
+    held_out: Array1<f64>,
+    absences: Array1<f64>,
+}
+
+/// Refits everything, directions included, to resamples of the subjects or of whole groups.
+///
+/// A batch of replicates shares two passes over the arrays.
+pub fn bootstrap(
+    data: &Data,
+    taus: &[f64],
+    resampling: &Resampling,
+    options: &Options,
+) -> Result<Vec<Bootstrap>> {
+    let options = &options.checked(data, taus, 1 << 8)?;
+    data.refuse_weights()?;
+    let groups = &resampling.checked_groups("replicates", data.y.len())?;
+    if groups.len() < FEWEST_GROUPS {
+        let expected =
+            format!("at least {FEWEST_GROUPS} to resample (put fewer sites in Z instead)");
+        return Err(invalid("groups", expected, groups.len()));
+    }
+    let (control, shape) = (&options.control, data.x.shape());
+    let u = options.u.as_ref().map(|u| per_axis("u", u, shape)).transpose()?;
+    let mut running: Vec<_> =
+        fit_quantiles(data, taus, options)?.into_iter().map(Running::new).collect();
+    let each = (1 + 2 * taus.len()) * running[0].changes.len()
+        + shape.iter().map(|len| 2 * len * len).filter(|_| shape.len() > 1).sum::<usize>()
+        + data.y.len() * (8 + data.z.ncols() + taus.len() * running[0].fit.model.core.len());
+    let batch = batch_size(data.x, resampling.count, each);
+    control.expect(resampling.count.div_ceil(batch) + 1);
+    control.enter(|| {
+        let mut failures = Vec::new();
+        for first in (0..resampling.count).step_by(batch) {
+            let draws = first..resampling.count.min(first + batch);
+            let counts: Vec<_> = draws.map(|draw| counts(groups, resampling, draw)).collect();
+            let replicates = refit(data, taus, u.as_deref(), &counts, options)?;
+            for (replicate, counts) in replicates.into_iter().zip(&counts) {
+                match replicate {
+                    Ok(levels) => {
+                        running.iter_mut().zip(levels).for_each(|(sums, one)| sums.add(one, counts))
+                    }
+                    Err(error) => failures.push(error),
+                }
+            }
+            // The survivors of many failures would be no fair sample.
+            if 10 * failures.len() > resampling.count {
+                return Err(Error::InReplicates(Box::new(failures.swap_remove(0))));
+            }
+            control.advance(1);
+        }
+        let effects = Effects::new(data, groups, resampling, options)?;
+        let results =
+            control.map(running, |sums| sums.finish(&effects, resampling.count, failures.len()));
+        control.advance(1);
+        results
+    })
+}
+
+/// How often each subject is drawn.
+fn counts(groups: &[Vec<usize>], resampling: &Resampling, draw: usize) -> Array1<f64> {
+    let (mut counts, mut rng) =
+        (Array1::zeros(groups.iter().map(Vec::len).sum::<usize>()), resampling.rng(draw));
+    for _ in groups {
+        groups[rng.random_range(0..groups.len() as u64) as usize]
+            .iter()
+            .for_each(|&i| counts[i] += 1.0);
+    }
+    counts
+}
+
+/// Each resample's fits, or why it has none. A batch that fails is halved to find the culprit.
+fn refit(
+    data: &Data,
+    taus: &[f64],
+    u: Option<&[usize]>,
+    counts: &[Array1<f64>],
+    options: &Options,
+) -> Result<Vec<Result<Vec<Replicate>>>> {
+    let control = &options.control;
+    let reduce = || {
+        let samples = control.map(counts, |counts| Sample::drawn(data, counts.clone(), control))?;
+        let plan =
+            Plan { data, groups: &vec![0; data.y.len()], samples: &samples, taus, u, options };
+        Ok((plan.reduce()?.1, samples))
+    };
+    let (reductions, samples) = match reduce() {
+        Ok(found) => found,
+        Err(error @ (Error::Interrupted | Error::Read(_))) => return Err(error),
+        Err(error) if counts.len() == 1 => return Ok(vec![Err(error)]),
+        Err(_) => {
+            let halves = counts
+                .chunks(counts.len().div_ceil(2))
+                .map(|half| refit(data, taus, u, half, options));
+            return Ok(halves.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect());
+        }
+    };
+    let replicates =
+        control.map(samples.iter().zip(reductions.chunks(taus.len())), |(sample, own)| {
+            let levels = taus.iter().zip(own).map(|(&tau, reduction)| {
+                let core =
+                    regress(data, sample, reduction, u.unwrap_or(&reduction.u()), tau, options)?
+                        .core;
+                let latent = reduction.scores.latent(&core);
+                let coef = expand(data, &core, &reduction.directions, options)?;
+                Ok(Replicate { coef, latent: &latent - latent.mean().unwrap_or(0.0) })
+            });
+            Ok(levels.collect())
+        });
+    control.check().and(replicates)
+}
+
+impl Running {
+    fn new(fit: Fit) -> Self {
+        let (zeros, none) = (&fit.model.coef * 0.0, Array1::zeros(fit.fitted.len()));
+        let unit = largest(cells(&fit.model.coef)).max(f64::MIN_POSITIVE);
+        let (changes, squares, held_out) = (zeros.clone(), zeros.clone(), none.clone());
+        Self { fit, unit, changes, squares, agreements: zeros, held_out, absences: none }
+    }
+
+    fn add(&mut self, Replicate { coef, latent }: Replicate, counts: &Array1<f64>) {
+        let scale = 1.0 / self.unit;
+        let sums = Zip::from(&mut self.changes).and(&mut self.squares).and(&mut self.agreements);
+        sums.and(&coef).and(&self.fit.model.coef).for_each(
+            |changes, squares, agreements, new, old| {
+                let (new, old) = (new * scale, old * scale);
+                *changes += new - old;
+                *squares += (new - old) * (new - old);
+                *agreements += f64::from(new * old > 0.0);
+            },
+        );
+        for subject in (0..counts.len()).filter(|&subject| counts[subject] == 0.0) {
+            self.held_out[subject] += latent[subject];
+            self.absences[subject] += 1.0;
+        }
+    }
+
+    fn finish(self, effects: &Effects, replicates: usize, failures: usize) -> Result<Bootstrap> {
+        let count = (replicates - failures) as f64;
+        let variances = (self.squares - self.changes.pow2() / count) / (count - 1.0);
+        let held_out = self.held_out / self.absences.mapv(|absences| absences.max(1.0));
+        Ok(Bootstrap {
+            std_errors: variances.mapv(|variance| self.unit * variance.max(0.0).sqrt()),
+            sign_stability: self.agreements / count,
+            effects: effects.at(self.fit.model.tau, &held_out)?,
+            fit: self.fit,
+            failures,
+        })
+    }
+}

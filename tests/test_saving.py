@@ -1,0 +1,129 @@
+"""Saved results come back whole, old files keep opening, and bad files are refused."""
+
+import json
+import pickle
+from dataclasses import fields, is_dataclass
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import pqtr
+from results import FOLDER, KINDS, ROWS, X, Z, line, load, y
+from support import assert_close
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_round_trip(name, tmp_path):
+    make, use = KINDS[name]
+    (result := make()).save(tmp_path / f"{name}.npz")
+    loaded = load(tmp_path / f"{name}.npz")
+    assert type(loaded) is type(result)
+    assert_array_equal(use(loaded), use(result))
+    assert (
+        getattr(loaded, "summary", loaded.__repr__)()
+        == getattr(result, "summary", result.__repr__)()
+    )
+    for field in fields(result):
+        value = getattr(result, field.name)
+        if field.name[0] != "_" and field.name != "path" and not is_dataclass(value):
+            np.testing.assert_equal(getattr(loaded, field.name), value)
+    with np.load(tmp_path / f"{name}.npz", allow_pickle=False) as archive:
+        assert all(array.dtype != object for array in archive.values())
+    assert "<table>" in loaded._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/*.npz")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_every_old_file_opens(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert_close(KINDS[path.stem][1](load(path)), expected, 1e-9)
+
+
+def test_each_kind_has_a_file_of_this_version():
+    assert {path.stem for path in FOLDER.glob(f"version{pqtr._archive.VERSION}/*.npz")} == set(
+        KINDS
+    )
+
+
+def test_a_loaded_fit_keeps_its_mask_labels_and_space():
+    fit = load(FOLDER / "version1" / "fit.npz")
+    assert_array_equal(fit.to_nifti().affine, np.diag([2, 2, 3, 1]))
+    assert set(fit.table()["k"]) == {1.5, 2.5}
+    assert_close(fit.predict(np.where(fit.mask, X, np.nan), Z), fit.fitted, 1e-9)
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).coef, fit.coef)
+
+
+LEVELS = {
+    "intervals": pd.cut(ROWS["age"], 3),
+    "dates": pd.Categorical([date(2020, 1, 1 + i % 2) for i in range(60)]),
+    "times": pd.Categorical(
+        pd.to_datetime(["2020-01-01 10:00", "2021-01-01 09:30"] * 30, utc=True)
+    ),
+    "decimals": pd.Categorical([Decimal("1.5"), Decimal(2)] * 30),
+    "bytes": [b"a", b"\xff"] * 30,
+    "nullable": pd.array(range(60), "Int64"),
+    "string": pd.array(["x", "y"] * 30, "string"),
+}
+
+
+@pytest.mark.parametrize("kind", LEVELS)
+def test_columns_of_any_type(kind, tmp_path):
+    rows = ROWS.assign(extra=LEVELS[kind]).set_index(
+        pd.date_range("2020", periods=60, tz="UTC"), append=True
+    )
+    pqtr.pqtr(X, rows["y"], Z=rows[["extra"]]).save(tmp_path / "a")
+    pqtr.qlm("y ~ extra", rows).save(tmp_path / "b")
+    first, second = pqtr.load(tmp_path / "a"), pqtr.load(tmp_path / "b")
+    assert_close(first.predict(X, rows[["extra"]]), first.fitted, 1e-9)
+    assert_close(second.predict(rows), second.fitted, 1e-9)
+    assert second.index.equals(rows.index)
+
+
+def test_unused_columns_stay_out_of_the_file(tmp_path):
+    pqtr.qlm("y ~ age", ROWS.assign(name="confidential")).save(tmp_path / "fit")
+    assert b"confidential" not in (tmp_path / "fit").read_bytes()
+
+
+def test_a_formulas_variables_must_not_have_changed(tmp_path):
+    cut = 40
+    pqtr.qlm("y ~ I(age > cut)", ROWS).save(tmp_path / "fit")
+    cut += 5
+    with pytest.raises(ValueError, match="no longer gives the design"):
+        pqtr.load(tmp_path / "fit").predict(ROWS)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(file, **_):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    (fit := pqtr.pqtr(X, y)).save(tmp_path / "fit.npz")
+    monkeypatch.setattr(np, "savez", full)
+    with pytest.raises(OSError, match=r"No space.*fit\.npz"):
+        pqtr.pqtr(X, -y).save(tmp_path / "fit.npz")
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.npz"]
+    assert_array_equal(pqtr.load(tmp_path / "fit.npz").coef, fit.coef)
+
+
+def test_bad_files(tmp_path):
+    path, whole = tmp_path / "bad.npz", (FOLDER / "version1" / "fit.npz").read_bytes()
+    flipped = whole[:500] + bytes([whole[500] ^ 1]) + whole[501:]
+    for content in (b"", b"text", whole[:-30], whole[:2000], flipped, pickle.dumps(X)):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"bad\.npz is damaged, or was not saved by pqtr"):
+            pqtr.load(path)
+    np.savez(path, X=X)
+    with pytest.raises(ValueError, match="was not saved by pqtr"):
+        pqtr.load(path)
+    np.savez(path, pqtr=np.frombuffer(b'{"version": 999}', np.uint8))
+    with pytest.raises(ValueError, match=r"format version 999.*upgrade pqtr"):
+        pqtr.load(path)
+    with pytest.raises(ValueError, match="Q: expected the quantile function"):
+        pqtr.load(FOLDER / "version1" / "function.npz")
+    with pytest.raises(ValueError, match="Q: expected none"):
+        pqtr.load(FOLDER / "version1" / "fit.npz", Q=line)
