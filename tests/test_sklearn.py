@@ -1,6 +1,7 @@
 """The estimators, by scikit-learn's checks and inside its tools."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,10 +85,8 @@ def test_paths_and_masks(tmp_path):
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="reads /proc")
 def test_workers_share_the_cores(monkeypatch):
     def threads(*_):
-        names = (
-            open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")
-        )
-        return sum(name.startswith("pqtr-") for name in names)
+        names = Path("/proc/self/task").glob("*/comm")
+        return sum(name.read_text().startswith("pqtr-") for name in names)
 
     for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)

@@ -14,7 +14,16 @@ import xarray as xr
 import zarr
 from numpy.testing import assert_array_equal
 
-from pqtr import _blocks, bootstrap, cross_validate, permutation_test, pqtr, pqtr_cv, pqtr_refined
+from pqtr import (
+    _blocks,
+    _images,
+    bootstrap,
+    cross_validate,
+    permutation_test,
+    pqtr,
+    pqtr_cv,
+    pqtr_refined,
+)
 from support import assert_close, assert_same_fit, simulate
 
 AFFINE = np.array([[-2.0, 0, 0, 9], [0, 2, 0, -5], [0, 0, 3, 1], [0, 0, 0, 1]])
@@ -144,6 +153,21 @@ def test_the_map_goes_back_to_the_images_space(tmp_path):
         pqtr(paths, y, mask=elsewhere)
     with pytest.raises(ValueError, match="affine: expected"):
         pqtr(X, y).to_nifti()
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_plain_files_whose_headers_differ(mapped, tmp_path, monkeypatch):
+    monkeypatch.setattr(_images, "_LEAST_MAPPED", 0 if mapped else 1 << 20)
+    paths = write_images(tmp_path)
+    paths[3] = write_npy(tmp_path / "3.npy", np.asfortranarray(X[3]).astype(">f8"))
+    paths[4] = write_npy(tmp_path / "4.npy", X[4])
+    assert_same_fit(pqtr(paths, y), pqtr(X, y))
+    paths[8].write_bytes(paths[8].read_bytes()[:-8])
+    with pytest.raises(ValueError, match=r"scan8\.nii is unreadable"):
+        pqtr(paths, y)
+    nib.Nifti1Image(X[7], AFFINE @ np.diag([1, 1, 1.01, 1])).to_filename(paths[7])
+    with pytest.raises(ValueError, match=r"scan7\.nii has a different affine"):
+        pqtr(paths, y)
 
 
 DAMAGE = {

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arguments import REAL_KINDS, as_array, floats
-from ._images import File, naming
+from ._images import File, is_scaled, naming
 
 Block = NDArray[Any] | list[NDArray[Any]]
 
@@ -38,8 +38,9 @@ class Reader(NamedTuple):
                 for part in parts[1:]:
                     coming = pool.submit(self.read, part)
                     yield block
-                    del block
-                    block = coming.result()
+                    # Unmapping a block takes time too.
+                    spent, block = [block], coming.result()
+                    pool.submit(spent.clear)
         yield block
 
 
@@ -80,8 +81,9 @@ def from_memory(data: Block, shape: tuple[int, ...]) -> Reader:
 
 def from_slices(array: Any, axis: int, shape: tuple[int, ...], name: str | None) -> Reader:
     """For anything that gives a NumPy array when it is sliced."""
-    scaled = (getattr(array, "slope", 1), getattr(array, "inter", 0)) != (1, 0)
-    step = _step(shape, 8 if scaled or array.dtype not in _IN_PLACE else array.dtype.itemsize)
+    step = _step(
+        shape, 8 if is_scaled(array) or array.dtype not in _IN_PLACE else array.dtype.itemsize
+    )
     # Whole chunks are decompressed only once.
     chunk = (getattr(array, "chunks", None) or array.shape)[axis]
     if isinstance(chunk, int) and 0 < chunk <= 2 * step:
@@ -99,6 +101,8 @@ def from_files(files: list[File]) -> Reader:
     def read(part: slice) -> Block:
         from concurrent.futures import ThreadPoolExecutor
 
+        if all(file.layout for file in files[part]):
+            return _usable([real(file.read()) for file in files[part]])
         # Decompression releases the GIL.
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             return _usable([real(values) for values in pool.map(File.read, files[part])])
