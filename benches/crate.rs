@@ -5,7 +5,10 @@ use std::time::Duration;
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use pqtr::ndarray::{Array1, Array2, ArrayD, Axis};
 use pqtr::qest::{self, Family, Knots, Response, Settings};
-use pqtr::{Control, CvOptions, Data, Options, Solver, Subjects, targeted, tensor};
+use pqtr::{
+    Control, CvOptions, Data, Folds, Method, Options, Resampling, Solver, Subjects, targeted,
+    tensor,
+};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -45,6 +48,38 @@ fn arrays(criterion: &mut Criterion) {
                 pqtr::fit_cv(&data, &[0.5], &CvOptions::default(), &Options::default()).unwrap()
             });
         });
+        group.finish();
+    }
+}
+
+fn refinement_and_inference(criterion: &mut Criterion) {
+    let shapes: [&[usize]; 3] = [&[150, 8, 6], &[400, 50, 50], &[397, 13, 17, 19]];
+    for shape in shapes {
+        let (scans, y) = study(shape);
+        let x = Subjects::from_array(scans.view(), Axis(0)).unwrap();
+        let (data, options) = (&Data::new(&x, y.view()), &Options::default());
+        let (folds, tuned, draws) = (&Folds::default(), &Method::Tuned(None), Resampling::new);
+        let calls: [(&str, &dyn Fn()); 6] = [
+            ("fit_refined", &|| drop(pqtr::fit_refined(data, &[0.5], folds, options).unwrap())),
+            ("permutation_test", &|| {
+                drop(pqtr::permutation_test(data, &[0.5], &draws(999), options).unwrap())
+            }),
+            ("difference_test", &|| {
+                drop(pqtr::difference_test(data, &[0.1, 0.9], &draws(999), options).unwrap())
+            }),
+            ("bootstrap", &|| drop(pqtr::bootstrap(data, &[0.5], &draws(500), options).unwrap())),
+            ("cross_validate", &|| {
+                drop(pqtr::cross_validate(data, &[0.5], tuned, folds, options).unwrap())
+            }),
+            ("prediction_intervals", &|| {
+                drop(pqtr::prediction_intervals(data, 0.8, tuned, folds, options).unwrap())
+            }),
+        ];
+        let mut group = criterion.benchmark_group(format!("{shape:?}"));
+        group.sampling_mode(SamplingMode::Flat);
+        for (name, call) in calls {
+            group.bench_function(name, |b| b.iter(call));
+        }
         group.finish();
     }
 }
@@ -99,6 +134,6 @@ fn other_methods(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
-    targets = arrays, solver, other_methods
+    targets = arrays, refinement_and_inference, solver, other_methods
 }
 criterion_main!(benches);

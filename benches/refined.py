@@ -167,7 +167,7 @@ PREDICTORS = {
 SPLITS = [
     ("abide_age", "random", 3),
     ("hcp_vocabulary", "random", 10),
-    ("dti_pasat", "by patient", 10),
+    ("dti_pasat", "by patient", 30),
     ("sugar_ash", "random", 3),
     ("sugar_ash", "blocks of time", 1),
 ]

@@ -1,6 +1,9 @@
 """Data and comparisons that the tests share."""
 
 import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -61,3 +64,18 @@ def spiked(n, p, r, k, seed=0):
     X = factors @ directions.T + rng.standard_normal((n, p))
     coef = directions @ rng.standard_normal((k, r))
     return X, X @ coef + rng.standard_normal((n, r)), coef
+
+
+SETUP = """
+import numpy as np
+from pqtr import *
+rng = np.random.default_rng(0)
+"""
+
+
+def run(code):
+    """What some code prints in a fresh interpreter."""
+    command = [sys.executable, "-c", SETUP + textwrap.dedent(code)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()

@@ -125,3 +125,12 @@ def test_the_summary():
     assert [r"'two\nlines'", f"{fit.gamma[1]:.6g}"] in lines
     peak = np.unravel_index(np.abs(fit.coef).argmax(), fit.coef.shape)
     assert [*str(tuple(map(int, peak))).split(), f"{fit.coef[peak]:.6g}"] in lines
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_scores_of_rounding_noise_are_not_fitted(offset):
+    X, y, _ = simulate(80, (5, 5))
+    X = X - X.transpose(0, 2, 1)
+    with pytest.raises(ValueError, match="antisymmetric matrices at u = 1; raise u"):
+        pqtr(X + offset, y, u=1)
+    assert_close(pqtr(X + offset, y, u=2).coef, pqtr(X, y, u=2).coef, 1e-6)

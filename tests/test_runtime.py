@@ -1,8 +1,6 @@
 """The GIL, Ctrl-C, fork, memory and imports. Most run in a fresh interpreter."""
 
-import subprocess
 import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,22 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pqtr import pqtr
-from support import simulate
+from support import run, simulate
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
-
-SETUP = """
-import numpy as np
-from pqtr import *
-rng = np.random.default_rng(0)
-"""
-
-
-def run(code):
-    command = [sys.executable, "-c", SETUP + textwrap.dedent(code)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
 
 
 def test_import_loads_numpy_alone():

@@ -8,7 +8,7 @@ use std::time::Duration;
 use ndarray::{Array, Dimension};
 use numpy::{IntoPyArray, PyArray};
 use pqtr::{Control, Progress};
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -21,6 +21,7 @@ const MAX_THREADS: isize = 1024;
 pub(crate) fn to_python(error: pqtr::Error) -> PyErr {
     match error {
         pqtr::Error::Breakdown(_) => PyRuntimeError::new_err(error.to_string()),
+        pqtr::Error::Memory { .. } => PyMemoryError::new_err(error.to_string()),
         _ => PyValueError::new_err(error.to_string()),
     }
 }

@@ -7,6 +7,20 @@ use crate::error::{Error, Result, invalid, tuple};
 /// An `ArrayView` with its element type spelled out, which lets its lifetime shrink.
 pub(crate) type View<'a, T, D = Ix1> = ArrayBase<ViewRepr<&'a T>, D, T>;
 
+/// Refuses work that holds about this many values if the system would not grant them, since a failed
+/// allocation later would abort the process. The trial touches no page.
+pub(crate) fn check_memory(values: f64) -> Result<()> {
+    let (bytes, mut trial) = (values * size_of::<f64>() as f64, Vec::<u8>::new());
+    let granted = bytes < 1e8 || trial.try_reserve_exact(bytes as usize).is_ok();
+    std::hint::black_box(&trial);
+    if granted { Ok(()) } else { Err(Error::Memory { bytes }) }
+}
+
+/// As [`check_memory`], for some `copies` of a table and a few square matrices of its width.
+pub(crate) fn check_table_memory((rows, width): (usize, usize), copies: usize) -> Result<()> {
+    check_memory((rows * copies + 6 * width.min(rows)) as f64 * (width + 4) as f64)
+}
+
 pub(crate) fn check_tau(tau: f64) -> Result<()> {
     match tau > 0.0 && tau < 1.0 {
         true => Ok(()),

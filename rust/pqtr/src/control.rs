@@ -61,6 +61,10 @@ impl Control {
         Self { serial: self.serial || work < MIN_PARALLEL_WORK, ..self.clone() }
     }
 
+    pub(crate) fn threads(&self) -> usize {
+        if self.serial { 1 } else { rayon::current_num_threads() }
+    }
+
     /// Moves into the pool once, so that the steps of `job` do not each wait for a thread to wake.
     pub(crate) fn enter<T: Send>(&self, job: impl FnOnce() -> T + Send) -> T {
         if self.serial { job() } else { rayon::scope(|_| job()) }

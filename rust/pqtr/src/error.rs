@@ -97,6 +97,12 @@ pub enum Error {
     /// A function of the caller's failed.
     #[error("{0}")]
     Callback(String),
+    /// The system would not grant the memory that the work needs.
+    #[error("this needs about {:.1} GB of memory, which is more than is available", .bytes / 1e9)]
+    Memory {
+        /// The estimate.
+        bytes: f64,
+    },
     /// A factorisation broke down.
     #[error("{0} did not converge")]
     Breakdown(&'static str),
@@ -106,6 +112,16 @@ pub enum Error {
     /// [`Control::stop`](crate::Control::stop) was set.
     #[error("interrupted")]
     Interrupted,
+}
+
+impl Error {
+    /// Whether it ends a whole call, and says nothing about one fold or resample.
+    pub(crate) fn is_fatal(&self) -> bool {
+        matches!(
+            self,
+            Self::Interrupted | Self::Read(_) | Self::Memory { .. } | Self::NonFinite { .. }
+        )
+    }
 }
 
 fn place(cell: &[usize]) -> String {

@@ -2,6 +2,7 @@
 
 use super::fit::{Fit, complete};
 use super::folds::Folds;
+use super::memory::Workload;
 use super::options::{Data, Options, per_axis};
 use super::reduction::{Plan, Reduction};
 use super::regression::regress;
@@ -10,6 +11,7 @@ use crate::error::{Error, Result, invalid};
 
 /// The largest `d` in the default grid.
 const MAX_DEFAULT: usize = 12;
+const MOST_CANDIDATES: usize = 10_000;
 
 /// The candidates and the folds. Build it with `..CvOptions::default()`, since it may gain fields.
 #[derive(Clone, Debug)]
@@ -80,6 +82,9 @@ pub fn fit_cv(data: &Data, taus: &[f64], cv: &CvOptions, options: &Options) -> R
     let samples = &Sample::all_and_each_fold(data, groups, control)?;
     let grid = grid(cv, data.x.shape(), samples)?;
     let widest = widest(&grid, samples)?;
+    let scores = widest.iter().product();
+    Workload { samples: samples.len(), levels: taus.len(), scores, more: 0 }
+        .check(data, control)?;
 
     control.enter(|| {
         let plan = Plan { data, groups, samples, taus, u: Some(&widest), options };
@@ -99,6 +104,9 @@ pub fn fit_cv(data: &Data, taus: &[f64], cv: &CvOptions, options: &Options) -> R
 fn grid(cv: &CvOptions, shape: &[usize], samples: &[Sample]) -> Result<Vec<Vec<usize>>> {
     match &cv.u_grid {
         Some(grid) if grid.is_empty() => Err(invalid("u_grid", "at least one candidate", "none")),
+        Some(grid) if grid.len() > MOST_CANDIDATES => {
+            Err(invalid("u_grid", format!("at most {MOST_CANDIDATES} candidates"), grid.len()))
+        }
         Some(grid) => grid.iter().map(|u| per_axis("u_grid", u, shape)).collect(),
         None => {
             let root = samples[0].root_of_room(shape.len(), MAX_DEFAULT + 1);

@@ -2,6 +2,7 @@
 
 use ndarray::{ArcArrayD, Array1, Array2, ArrayD, Axis, s};
 
+use super::memory::Workload;
 use super::model::Model;
 use super::options::{Data, Options, per_axis};
 use super::reduction::{Plan, Reduction};
@@ -43,6 +44,8 @@ pub fn fit_quantiles(data: &Data, taus: &[f64], options: &Options) -> Result<Vec
     let groups = &vec![0; data.y.len()];
     let samples = &[Sample::everyone(data, control)?];
     u.map_or(Ok(()), |u| samples[0].check_room(u))?;
+    let scores = u.map_or(Workload::usual_scores(data), |u| u.iter().product());
+    Workload { samples: 1, levels: taus.len(), scores, more: 0 }.check(data, control)?;
     control.enter(|| {
         let (x_mean, reductions) = Plan { data, groups, samples, taus, u, options }.reduce()?;
         control.map(taus.iter().zip(&reductions), |(&tau, reduction)| {

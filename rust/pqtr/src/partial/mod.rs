@@ -5,6 +5,7 @@ mod directions;
 mod fit;
 mod folds;
 mod inference;
+mod memory;
 mod model;
 mod options;
 mod reduction;

@@ -5,7 +5,7 @@ use ndarray::{
 };
 
 use super::options::{no_covariates, pass_work};
-use crate::checks::check_matrix;
+use crate::checks::{check_matrix, check_memory};
 use crate::control::Control;
 use crate::error::{Error, Result, invalid, tuple};
 use crate::tensor::{Source, inner_products};
@@ -102,6 +102,7 @@ pub fn predict_quantiles(
     models.iter().try_for_each(|model| model.check(first, z.ncols()))?;
     check_matrix("Z", z, x.count())?;
 
+    check_memory(3.0 * x.count() as f64 * models.len() as f64)?;
     let control = &control.for_work(pass_work(x, 0));
     let coefs: Vec<_> = models.iter().map(|model| model.coef.view()).collect();
     let mut predictions =

@@ -8,6 +8,8 @@ use crate::error::{Result, invalid, tuple};
 use crate::quantile::{Solver, check_loss};
 use crate::tensor::{Source, check_size};
 
+const MOST_LEVELS: usize = 1000;
+
 /// The subjects of a study.
 #[derive(Clone, Copy)]
 pub struct Data<'a> {
@@ -129,6 +131,8 @@ impl Options {
     pub(super) fn checked(&self, data: &Data, taus: &[f64], repeats: usize) -> Result<Self> {
         if taus.is_empty() {
             return Err(invalid("tau", "at least one value", "none"));
+        } else if taus.len() > MOST_LEVELS {
+            return Err(invalid("tau", format!("at most {MOST_LEVELS} levels"), taus.len()));
         }
         taus.iter().try_for_each(|&tau| check_tau(tau))?;
         // A lower floor would whiten the rounding noise in a singular covariance into signal.

@@ -13,7 +13,7 @@ use crate::linalg::{largest, norm, scatter};
 use crate::tensor::{Moments, SubjectSet, cells, moments_of_sets, project_onto_each};
 
 /// Up to this length, a plain vector's covariance costs less than two more passes per direction.
-const SHORT_VECTOR: usize = 1024;
+pub(super) const SHORT_VECTOR: usize = 1024;
 /// A cross-moment below this share of the spreads of its two factors is rounding noise.
 const UNCORRELATED: f64 = 1e-11;
 
@@ -22,6 +22,8 @@ pub(super) struct Reduction {
     /// For each axis, the directions asked for, or as many as the data hold.
     pub directions: Vec<Array2<f64>>,
     pub scores: Scores,
+    /// Scores that vary by no more than this are rounding noise.
+    pub noise: f64,
 }
 
 impl Reduction {
@@ -45,6 +47,9 @@ pub(super) struct Plan<'a> {
 /// The directions of one sample at one quantile, and for each axis the first that mirrors it.
 type Subspace = (Vec<Array2<f64>>, Vec<usize>);
 
+/// The first sample's mean and typical spread, and every subspace.
+type Found = (ArcArrayD<f64>, f64, Vec<Subspace>);
+
 impl Plan<'_> {
     /// The mean array of the first sample, which centres all scores, and the reductions, sample by
     /// sample.
@@ -59,14 +64,15 @@ impl Plan<'_> {
     ) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let control = &self.options.control;
         let several = self.u.is_some_and(|u| u[0] > 1);
-        let (mean, subspaces) = match *self.data.x.shape() {
+        let (mean, spread, subspaces) = match *self.data.x.shape() {
             [len] if !several || len > SHORT_VECTOR => self.vector_subspaces(sets)?,
             _ => self.tensor_subspaces(sets)?,
         };
         let directions: Vec<_> = subspaces.iter().map(|(w, _)| w.as_slice()).collect();
         let scores = project_onto_each(self.data.x, mean.view(), &directions, control)?;
+        let noise = UNCORRELATED * spread + 16.0 * f64::EPSILON * largest(cells(&mean));
         let reductions = subspaces.into_iter().zip(scores).map(|((directions, twins), scores)| {
-            Reduction { scores: Scores::new(scores, &directions, twins), directions }
+            Reduction { scores: Scores::new(scores, &directions, twins), directions, noise }
         });
         Ok((mean, reductions.collect()))
     }
@@ -116,16 +122,13 @@ impl Plan<'_> {
         Ok((moments, spreads))
     }
 
-    fn tensor_subspaces(
-        &self,
-        mut sets: Vec<SubjectSet>,
-    ) -> Result<(ArcArrayD<f64>, Vec<Subspace>)> {
+    fn tensor_subspaces(&self, mut sets: Vec<SubjectSet>) -> Result<Found> {
         let control = &self.options.control;
-        let (mut moments, _) = self.checked_moments(&mut sets, true)?;
+        let (mut moments, spreads) = self.checked_moments(&mut sets, true)?;
         let found = control.map(self.samples.iter().zip(&moments), |(sample, moments)| {
             self.subspaces_of(sample, moments).map_err(|error| sample.blame(error))
         })?;
-        Ok((moments.swap_remove(0).mean.into(), found.into_iter().flatten().collect()))
+        Ok((moments.swap_remove(0).mean.into(), spreads[0], found.into_iter().flatten().collect()))
     }
 
     fn subspaces_of(&self, sample: &Sample, moments: &Moments) -> Result<Vec<Subspace>> {
@@ -170,14 +173,11 @@ impl Plan<'_> {
 
     /// A plain vector has no other axis to whiten, and needs its covariance only as `Σw`: the
     /// cross-moment with the scores along `w`. So its length is not limited by a square matrix.
-    fn vector_subspaces(
-        &self,
-        mut sets: Vec<SubjectSet>,
-    ) -> Result<(ArcArrayD<f64>, Vec<Subspace>)> {
+    fn vector_subspaces(&self, mut sets: Vec<SubjectSet>) -> Result<Found> {
         let control = &self.options.control;
         let (mut moments, spreads) = self.checked_moments(&mut sets, false)?;
         let mut deflations = Vec::new();
-        for (moments, spread) in moments.iter().zip(spreads) {
+        for (moments, spread) in moments.iter().zip(&spreads) {
             let total_variance = spread * spread * moments.mean.len() as f64;
             for cross in &moments.cross {
                 deflations.push(Deflation::new(
@@ -196,7 +196,7 @@ impl Plan<'_> {
             }
             Ok((vec![deflation.into_matrix()], vec![0]))
         })?;
-        Ok((mean.into(), subspaces))
+        Ok((mean.into(), spreads[0], subspaces))
     }
 
     /// Adds a direction to each deflation that has one left.

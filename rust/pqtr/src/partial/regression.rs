@@ -63,6 +63,11 @@ pub(super) fn regress(
         longest = longest.max(norm(regressor));
     }
 
+    if longest <= reduction.noise * norm(design.column(0)) {
+        return Err(Error::NoSignal(
+            "the scores are only rounding noise, as for antisymmetric matrices at u = 1; raise u",
+        ));
+    }
     let floor = |j: usize, length: f64| COLLINEAR * if j < base { length } else { longest };
     let basis = Basis::new(design, floor, &options.control)?;
     let solution = sample.solve(&basis.vectors, sample.y.clone(), tau, options)?;

@@ -2,7 +2,9 @@
 
 use ndarray::Array1;
 
+use super::memory::Workload;
 use super::options::{Data, Options};
+use crate::checks::check_table_memory;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::linalg::{Basis, Columns, largest, norm};
@@ -30,7 +32,7 @@ pub(super) struct Sample {
 
 fn blame(left_out: Option<usize>, error: Error) -> Error {
     match left_out {
-        Some(fold) if error != Error::Interrupted => Error::InFold { fold, cause: Box::new(error) },
+        Some(fold) if !error.is_fatal() => Error::InFold { fold, cause: Box::new(error) },
         _ => error,
     }
 }
@@ -93,7 +95,9 @@ impl Sample {
         folds: &[usize],
         control: &Control,
     ) -> Result<Vec<Self>> {
-        let each = (0..=folds.iter().copied().max().unwrap_or(0)).map(Some);
+        let last = folds.iter().copied().max().unwrap_or(0);
+        Workload { samples: last + 2, levels: 1, scores: 1, more: 0 }.check(data, control)?;
+        let each = (0..=last).map(Some);
         std::iter::once(None)
             .chain(each)
             .map(|fold| Self::new(data, folds, fold, control))
@@ -137,6 +141,7 @@ impl Sample {
             return Err(Error::Constant { argument: "y" });
         }
 
+        check_table_memory((count, data.z.ncols()), 4)?;
         let mut design = Columns::zeros(count, 1 + data.z.ncols());
         design.column_mut(0).fill(1.0);
         let mut z_mean = Array1::zeros(data.z.ncols());

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView2};
 
 use super::response::Rows;
-use crate::checks::check_matrix;
+use crate::checks::{check_matrix, check_table_memory};
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Basis, Columns};
@@ -24,6 +24,7 @@ pub(super) struct Design {
 
 impl Design {
     pub(super) fn new(design: ArrayView2<f64>, rows: &Rows, control: &Control) -> Result<Self> {
+        check_table_memory(design.dim(), 5)?;
         check_matrix("design", design, rows.len())?;
         let in_use: Vec<f64> = rows.weights.iter().map(|&weight| f64::from(weight > 0.0)).collect();
         let basis =

@@ -95,7 +95,7 @@ impl Family {
         offset: Option<ArrayView1<f64>>,
         levels: &[f64],
     ) -> Result<Array2<f64>> {
-        check_levels(levels)?;
+        check_levels(levels, design.nrows())?;
         let rows = self.predictors(coef, design, offset)?;
         let standard = self.standard(coef[0]);
         let shared: Vec<f64> = levels

@@ -94,7 +94,7 @@ pub fn quantiles(
     count: usize,
     levels: &[f64],
 ) -> Result<Array2<f64>> {
-    check_levels(levels)?;
+    check_levels(levels, count)?;
     let mut values = Array2::zeros((count, levels.len()));
     for rows in chunks(count) {
         let found = evaluate(function, theta, rows.clone(), aview1(levels).insert_axis(Axis(0)))?;

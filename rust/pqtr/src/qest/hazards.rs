@@ -6,7 +6,7 @@ use super::estimate::{in_use, standard_error};
 use super::piecewise::Pieces;
 use super::response::{Response, Rows, check_design, check_levels, check_not_nan};
 use super::special::normal_quantile;
-use crate::checks::{check_count, check_vector};
+use crate::checks::{check_count, check_memory, check_vector};
 use crate::error::{Result, invalid};
 
 /// The model `H(t | x) = exp(x'β) H₀(t)`. `H₀` is 0 up to the first knot, and linear between knots
@@ -105,7 +105,7 @@ impl Hazards {
 
     /// The quantiles at `levels`, a row for each row of the design.
     pub fn quantiles(&self, design: ArrayView2<f64>, levels: &[f64]) -> Result<Array2<f64>> {
-        check_levels(levels)?;
+        check_levels(levels, design.nrows())?;
         let rates = self.rates(design)?;
         Ok(Array2::from_shape_fn((design.nrows(), levels.len()), |(i, level)| {
             let (mut left, mut piece) = (-(-levels[level]).ln_1p(), 0);
@@ -158,6 +158,7 @@ impl Hazards {
         level: f64,
     ) -> Result<Curves> {
         check_vector("times", times, times.len())?;
+        check_memory(7.0 * design.nrows() as f64 * times.len() as f64)?;
         if !(level > 0.0 && level < 1.0) {
             return Err(invalid("level", "a value strictly between 0 and 1", level));
         }

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView1, ArrayView2};
 
-use crate::checks::{View, check_count, check_vector, check_weights};
+use crate::checks::{View, check_count, check_memory, check_vector, check_weights};
 use crate::error::{Error, Result, invalid};
 
 /// The responses, and how they were observed. Build it with `..Response::new(y)`.
@@ -108,7 +108,8 @@ impl Rows {
     }
 }
 
-pub(super) fn check_levels(levels: &[f64]) -> Result<()> {
+pub(super) fn check_levels(levels: &[f64], rows: usize) -> Result<()> {
+    check_memory(rows as f64 * levels.len() as f64)?;
     match levels.iter().find(|&&p| !(p > 0.0 && p < 1.0)) {
         Some(p) => Err(invalid("p", "values strictly between 0 and 1", p)),
         None => Ok(()),

@@ -8,7 +8,7 @@ use super::descent::Descent;
 use super::objective::{Point, sandwich};
 use super::spectrum::Spectrum;
 use super::{Criterion, Options};
-use crate::checks::check_matrix;
+use crate::checks::{check_matrix, check_memory};
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{cholesky_and_inverse, gram, largest, product};
 use crate::tensor::{MAX_AXIS, cells};
@@ -221,7 +221,7 @@ impl Uncertainty {
 
 fn check_square(size: usize) -> Result<()> {
     if size <= MAX_AXIS {
-        Ok(())
+        check_memory(3.0 * (size * size) as f64)
     } else {
         Err(invalid("covariance", format!("at most {MAX_AXIS} rows"), size))
     }

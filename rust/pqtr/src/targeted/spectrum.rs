@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
 
 use super::Options;
 use crate::checks::check_matrix;
+use crate::checks::check_table_memory;
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{
@@ -100,6 +101,9 @@ impl Spectrum {
                 format!("{:?}", x.dim()),
             ));
         }
+        // Only a wide X is copied.
+        check_table_memory(x.dim(), if rows < width { 2 } else { 0 })?;
+        check_table_memory(y.dim(), 5)?;
         let (y_units, y) = Units::standardise("Y", y, [options.center_y, options.scale_y])?;
         let subjects = Subjects::from_array(x, Axis(0))?;
         let decompose = if rows < width { decompose_wide } else { decompose_tall };

@@ -8,6 +8,7 @@ use super::resampling::Resampling;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::largest;
 use crate::partial::fit::{Fit, expand, fit_quantiles};
+use crate::partial::memory::Workload;
 use crate::partial::options::{Data, Options, per_axis};
 use crate::partial::reduction::Plan;
 use crate::partial::regression::regress;
@@ -73,10 +74,11 @@ pub fn bootstrap(
     let u = options.u.as_ref().map(|u| per_axis("u", u, shape)).transpose()?;
     let mut running: Vec<_> =
         fit_quantiles(data, taus, options)?.into_iter().map(Running::new).collect();
-    let each = (1 + 2 * taus.len()) * running[0].changes.len()
-        + shape.iter().map(|len| 2 * len * len).filter(|_| shape.len() > 1).sum::<usize>()
-        + data.y.len() * (8 + data.z.ncols() + taus.len() * running[0].fit.model.core.len());
-    let batch = batch_size(data.x, resampling.count, each);
+    let (levels, scores) = (taus.len(), running[0].fit.model.core.len());
+    let one =
+        Workload { samples: 1, levels, scores, more: resampling.count * (8 + 2 * data.z.ncols()) };
+    let batch = batch_size(data.x, resampling.count, one.each(data) as usize);
+    Workload { samples: batch, ..one }.check(data, control)?;
     control.expect(resampling.count.div_ceil(batch) + 1);
     control.enter(|| {
         let mut failures = Vec::new();
@@ -127,7 +129,7 @@ fn refit(
     options: &Options,
 ) -> Result<Vec<Result<Vec<Replicate>>>> {
     let control = &options.control;
-    let reduce = || {
+    let reduce = || -> Result<_> {
         let samples = control.map(counts, |counts| Sample::drawn(data, counts.clone(), control))?;
         let plan =
             Plan { data, groups: &vec![0; data.y.len()], samples: &samples, taus, u, options };
@@ -135,7 +137,7 @@ fn refit(
     };
     let (reductions, samples) = match reduce() {
         Ok(found) => found,
-        Err(error @ (Error::Interrupted | Error::Read(_))) => return Err(error),
+        Err(error) if error.is_fatal() => return Err(error),
         Err(error) if counts.len() == 1 => return Ok(vec![Err(error)]),
         Err(_) => {
             let halves = counts

@@ -83,7 +83,7 @@ impl<'a> Effects<'a> {
             Self { data, groups, resampling, options, sample, own_parts, proxies: vec![] };
         if !effects.own_parts.is_empty() && 4 * effects.own_parts.len() < data.y.len() {
             effects.proxies = match effects.predict_parts() {
-                Err(error @ (Error::Interrupted | Error::Read(_))) => return Err(error),
+                Err(error) if error.is_fatal() => return Err(error),
                 // A design that balances the arrays exactly has no direction to follow.
                 other => other.unwrap_or_default(),
             };
@@ -194,6 +194,9 @@ impl<'a> Effects<'a> {
             centre(&mut values, None);
             let std_error =
                 dot(&unit(values.clone()), &values) / (values.len() as f64 - 1.0).sqrt();
+            if !std_error.is_finite() {
+                return Err(Error::OutOfRange { argument: "y" });
+            }
             let bearing = self.effective_count(&unit(basis.influence(1 + j)));
             let mut predictions = self.proxies.get(j).into_iter().chain([&latent]);
             let doubt = if bearing * tau.min(1.0 - tau) < 1.5 {

@@ -5,6 +5,7 @@ use ndarray::{Array2, ArrayD, ArrayView2, Axis, s};
 use super::cells::Tallies;
 use super::resampling::Resampling;
 use super::shuffles::{Scheme, Shuffler};
+use crate::checks::check_memory;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::linalg::largest;
@@ -77,6 +78,8 @@ pub(super) struct Tester<'a> {
     control: &'a Control,
     pub sample: Sample,
     pub shuffler: Shuffler,
+    /// The draws that share a pass.
+    batch: usize,
     /// The order of the cells in every flat series of them.
     order: AxisOrder,
     /// One over the length of what the covariates leave of each cell, or 0.
@@ -93,6 +96,9 @@ impl<'a> Tester<'a> {
         let groups = resampling.checked_groups("permutations", data.y.len())?;
         let sample = Sample::everyone(data, control)?;
         let shuffler = Shuffler::new(sample.base(), groups, control)?;
+        let each = data.x.shape().iter().product::<usize>() + data.y.len();
+        let batch = batch_size(data.x, resampling.count + 1, each);
+        check_memory((batch.max(shuffler.fixed.count()) + 12) as f64 * each as f64)?;
         let sums = sums(data, shuffler.fixed.transposed(), true, control)?;
         let order = AxisOrder::of(data.x.shape(), &sums.strides()[1..]);
         let sums = order.flatten_each(sums.view());
@@ -110,25 +116,20 @@ impl<'a> Tester<'a> {
         } else if scales.iter().all(|&scale| scale == 0.0) {
             return Err(Error::NoSignal("no cell of X varies once the covariates are taken out"));
         }
-        Ok(Self { data, resampling, control, sample, shuffler, order, scales })
-    }
-
-    fn batch(&self) -> usize {
-        batch_size(self.data.x, self.resampling.count + 1, self.scales.len() + self.data.y.len())
+        Ok(Self { data, resampling, control, sample, shuffler, batch, order, scales })
     }
 
     pub(super) fn batches(&self) -> usize {
-        (self.resampling.count + 1).div_ceil(self.batch())
+        (self.resampling.count + 1).div_ceil(self.batch)
     }
 
     pub(super) fn test(&self, series: Vec<f64>) -> Result<PermutationTest> {
         let Self { data, resampling, control, shuffler, order, .. } = self;
         let observed = shuffler.observed(series)?;
         let mut tallies = Tallies::new(self.scales.clone(), observed.len());
-        let mut all = Array2::zeros((self.batch(), observed.len()));
-        for first in (0..=resampling.count).step_by(self.batch()) {
-            let mut series =
-                all.slice_mut(s![..self.batch().min(resampling.count + 1 - first), ..]);
+        let mut all = Array2::zeros((self.batch, observed.len()));
+        for first in (0..=resampling.count).step_by(self.batch) {
+            let mut series = all.slice_mut(s![..self.batch.min(resampling.count + 1 - first), ..]);
             control.map(
                 series.axis_chunks_iter_mut(Axis(0), 16).enumerate(),
                 |(chunk, rows)| {

@@ -13,8 +13,8 @@ const MAX_RANK: usize = 16;
 const MAX_SCORES: usize = 1296;
 /// A stage loses a factor e for this many noise units of held-out loss.
 const HEAT: f64 = 3.0;
-/// PQTR's one fit starts with more weight than all the stages together.
-const PARTIAL: f64 = 64.0;
+/// PQTR's one fit starts with about the weight of all the stages together.
+const PARTIAL: f64 = 32.0;
 
 /// A stage that one level may use.
 pub(super) struct Member<'a> {
@@ -96,9 +96,16 @@ impl Tucker {
     }
 }
 
+fn scores(shape: &[usize], rank: usize) -> usize {
+    shape.iter().map(|&len| len.min(rank)).product()
+}
+
 fn highest_rank(shape: &[usize]) -> usize {
-    let scores = |rank: usize| shape.iter().map(|&len| len.min(rank)).product::<usize>();
-    (2..=MAX_RANK).take_while(|&rank| scores(rank) <= MAX_SCORES).last().unwrap_or(2)
+    (2..=MAX_RANK).take_while(|&rank| scores(shape, rank) <= MAX_SCORES).last().unwrap_or(2)
+}
+
+pub(super) fn most_scores(shape: &[usize]) -> usize {
+    scores(shape, highest_rank(shape))
 }
 
 /// The mean over all exchanges of twin axes, which changes no prediction.

@@ -11,7 +11,7 @@ use crate::partial::sample::Sample;
 use crate::tensor::{cells, khatri_rao, leading_directions, multiply_modes, unfold};
 
 /// The most outer products in a fit.
-const COMPONENTS: usize = 8;
+pub(super) const COMPONENTS: usize = 8;
 
 /// For each axis, a column for each outer product.
 #[derive(Clone)]

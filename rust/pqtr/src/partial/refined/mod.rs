@@ -13,6 +13,7 @@ use self::path::{Path, Score, Study};
 pub use self::prior::Prior;
 use super::fit::{Fit, assemble};
 use super::folds::Folds;
+use super::memory::Workload;
 use super::options::{Data, Options, Ties};
 use super::reduction::{Plan, Reduction};
 use super::regression::{Regression, regress_covariates};
@@ -87,6 +88,12 @@ pub fn fit_refined(
     let data = &Data { weights: masses.as_ref().map(|masses| masses.view()), ..*data };
     let folds = &folds.assign(data.y.len())?;
     let samples = &Sample::all_and_each_fold(data, folds, control)?;
+    let (scores, more) = (
+        blend::most_scores(data.x.shape()),
+        path::memory(data, samples.len() * (1 + taus.len()), control),
+    );
+    Workload { samples: samples.len(), levels: 1 + taus.len(), scores, more }
+        .check(data, control)?;
     control.enter(|| {
         // Where the arrays only shift the outcome, the median gives the best estimate for any level.
         let others = taus.iter().copied().filter(|&tau| tau != 0.5);
@@ -109,7 +116,10 @@ pub fn fit_refined(
         let (_, reductions) = Plan { taus, u: Some(&vec![1; mean.ndim()]), ..plan }.reduce()?;
         for (level, &tau) in taus.iter().enumerate() {
             let own: Vec<_> = reductions.iter().skip(level).step_by(taus.len()).collect();
-            paths.push(Path::partial(study, tau, &own, paths[0].unit)?);
+            match Path::partial(study, tau, &own, paths[0].unit) {
+                Err(error) if error.is_fatal() => return Err(error),
+                path => paths.extend(path),
+            }
         }
 
         let twins = twin_axes(moments[0].cross[0].view(), &moments[0].covariances);
@@ -143,8 +153,11 @@ fn conclude(study: &Study, members: &[Member], twins: &[usize], tau: f64) -> Res
     let held_out = study.folds.iter().enumerate().map(|(i, fold)| latents[1 + fold][i]).collect();
     let core = averages[0].core_of_rank(rank);
     let rest = regress_covariates(data, &samples[0], scores[0].latent(&core), tau, options)?;
-    let reduction =
-        Reduction { directions: averages.swap_remove(0).directions, scores: scores.swap_remove(0) };
+    let reduction = Reduction {
+        directions: averages.swap_remove(0).directions,
+        scores: scores.swap_remove(0),
+        noise: 0.0,
+    };
     let regression = Regression { core, ..rest };
     let fit = assemble(data, &samples[0], &reduction, x_mean, regression, tau, options)?;
 

@@ -2,7 +2,7 @@
 
 use ndarray::{ArcArrayD, Array1, Array2, Axis, concatenate};
 
-use super::factors::{Descent, Factors};
+use super::factors::{COMPONENTS, Descent, Factors};
 use super::prior::Prior;
 use super::step::SmoothedLoss;
 use crate::control::Control;
@@ -190,10 +190,28 @@ fn axes_in_turn(shape: &[usize]) -> Vec<usize> {
     axes
 }
 
+fn room(data: &Data) -> usize {
+    data.x
+        .shape()
+        .iter()
+        .fold(data.y.len(), |all, len| all * len)
+        .clamp(REGRESSORS[0], REGRESSORS[1])
+}
+
+/// About the values that the paths hold, given the number of `fits` under each prior.
+pub(super) fn memory(data: &Data, fits: usize, control: &Control) -> usize {
+    let (shape, count) = (data.x.shape(), data.y.len());
+    let components = if shape.len() == 1 { 1 } else { COMPONENTS };
+    let regressors = components * shape.iter().max().unwrap_or(&1);
+    let step = regressors * count + regressors.min(count).pow(2);
+    let stages = 5 * fits * STAGES * components * shape.iter().sum::<usize>();
+    room(data).max(regressors * count) + control.threads().min(5 * fits) * step + stages
+}
+
 /// Runs every path to its end.
 pub(super) fn follow(study: &Study, paths: &mut [Path]) -> Result<()> {
     let (control, axes) = (&study.options.control, axes_in_turn(study.mean.shape()));
-    let room = (study.mean.len() * study.folds.len()).clamp(REGRESSORS[0], REGRESSORS[1]);
+    let room = room(study.data);
     control.expect(STAGES * axes.len());
     for stage in 0..STAGES {
         let penalty = 0.5_f64.powi(stage as i32);

@@ -70,12 +70,17 @@ impl Ridge<'_> {
             cholesky_and_inverse(product(base.view(), base.t()).view()).ok_or(FAILED)?;
         let base = product(whitener.view(), base.view());
         let mut weighted = self.weighted(&roots);
+        let size = |rows: &Array2<f64>| {
+            self.leading.clone().map(|at| rows.row(at).dot(&rows.row(at))).sum::<f64>()
+        };
+        let whole = size(&weighted);
         let shares = product(weighted.view(), base.t());
         add_product(weighted.view_mut(), (-&shares).view(), base.view());
 
-        let leading = self.leading.clone().map(|row| weighted.row(row).dot(&weighted.row(row)));
-        let penalty = self.penalty * leading.sum::<f64>();
-        let change = match penalty > 0.0 {
+        let left = size(&weighted);
+        let penalty = self.penalty * left;
+        // What the covariates leave of the regressors may be only rounding noise.
+        let change = match left > 1e-16 * whole && penalty > 0.0 {
             true => {
                 let gradient =
                     times_vector(weighted.view(), slopes.view()) - &*coefficients * penalty;
