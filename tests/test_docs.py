@@ -38,6 +38,7 @@ def test_the_connectivity_example_finds_the_coupled_regions():
 def test_the_study_example_writes_the_map(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["study.py", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples" / "study.py"))
+    pyplot.close("all")
     coef = nib.load(tmp_path / "coef.nii.gz").get_fdata()
     assert coef[4:9, 9:15, 7:12].min() > 0.8
     assert (tmp_path / "coef.png").stat().st_size > 5000

@@ -22,6 +22,7 @@ X, y, _ = simulate(100, (6, 5))
 
 @pytest.fixture(autouse=True)
 def rendered():
+    pyplot.close("all")
     pyplot.switch_backend("agg")
     yield
     for number in pyplot.get_fignums():

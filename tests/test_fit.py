@@ -134,3 +134,12 @@ def test_scores_of_rounding_noise_are_not_fitted(offset):
     with pytest.raises(ValueError, match="antisymmetric matrices at u = 1; raise u"):
         pqtr(X + offset, y, u=1)
     assert_close(pqtr(X + offset, y, u=2).coef, pqtr(X, y, u=2).coef, 1e-6)
+
+
+def test_several_levels_share_a_table():
+    fits = pqtr(*simulate(60, (3, 2))[:2], [0.7, 0.2])
+    table = fits.table()
+    assert list(table) == ["tau", "row", "column", "coef"]
+    assert_close(
+        table.query("tau == 0.2").sort_values(["row", "column"])["coef"], fits[1].coef.ravel(), 0
+    )

@@ -227,3 +227,17 @@ def test_bad_input_is_named(call):
 def test_refusals(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*simulate(60, (4, 3))[:2], **arguments)
+
+
+def test_sites_as_a_factor_and_as_groups():
+    X, y, _ = simulate(248, (6, 5))
+    sites = np.arange(248) // 31  # an odd size gives each site one median
+    moved = y + np.array([0, 5, -9, 2, 40, 7, -3, 1])[sites]
+    first, second = (np.eye(8)[sites][:, kept] for kept in (slice(1, 8), [0, 1, 2, 3, 5, 6, 7]))
+    # Tuning sees neither the sites' own levels nor which is the reference.
+    for method in (pqtr_cv, pqtr_refined):
+        expected = method(X, y, 0.37, first, groups=sites).cv_loss
+        assert_close(method(X, moved, 0.37, second, groups=sites).cv_loss, expected, 1e-6)
+    found, other = (cross_validate(X, moved, 0.37, Z, groups=sites) for Z in (first, second))
+    assert_close(found.predictions, other.predictions, 1e-7)
+    assert np.isinf(bootstrap(X, moved, Z=first, groups=sites, replicates=40).confint()).all()

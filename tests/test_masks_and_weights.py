@@ -105,3 +105,21 @@ def test_fractional_weights_have_no_unit(method):
 def test_refusals(arguments, message):
     with pytest.raises(ValueError, match=message):
         pqtr(*simulate(60, (4, 3))[:2], **arguments)
+
+
+@pytest.mark.parametrize("held", [lambda X: X, list])
+def test_a_masked_array_may_hide_what_the_mask_leaves_out(held):
+    _, zeroed, y, _, mask = masked_study()
+    X = np.ma.masked_equal(zeroed, 0)
+    fit = pqtr(held(X), y, mask=mask)
+    assert_close(fit.predict(held(X)), pqtr(zeroed, y).fitted, 1e-9)
+    with pytest.raises(ValueError, match=r"subject 0 at cell \(0, 0, 0\)"):
+        pqtr(held(X), y, mask=np.ones_like(mask))
+
+
+def test_only_cells_inside_the_mask_count_as_too_many():
+    X, y, Z = simulate(200, (12, 12), covariates=1)
+    X += Z[:, :, None]
+    assert np.isinf(bootstrap(X, y, Z=Z, replicates=40).confint()).all()
+    mask = np.arange(144).reshape(12, 12) < 9
+    assert np.isfinite(bootstrap(X, y, Z=Z, replicates=40, mask=mask).confint()).all()

@@ -84,6 +84,11 @@ def test_columns_of_any_type(kind, tmp_path):
     assert second.index.equals(rows.index)
 
 
+def test_the_methods_tables_agree_with_their_intervals():
+    for fit in (KINDS[name][0]() for name in ("qlm", "cox", "tpcr")):
+        assert_array_equal(fit.table(0.9)[["lower", "upper"]], fit.confint(0.9).reshape(-1, 2))
+
+
 def test_unused_columns_stay_out_of_the_file(tmp_path):
     pqtr.qlm("y ~ age", ROWS.assign(name="confidential")).save(tmp_path / "fit")
     assert b"confidential" not in (tmp_path / "fit").read_bytes()
@@ -127,3 +132,23 @@ def test_bad_files(tmp_path):
         pqtr.load(FOLDER / "version1" / "function.npz")
     with pytest.raises(ValueError, match="Q: expected none"):
         pqtr.load(FOLDER / "version1" / "fit.npz", Q=line)
+
+
+LABELS = {
+    "nanoseconds": pd.to_timedelta(np.arange(4) / 512, unit="s"),
+    "stamps": pd.date_range("2020", periods=4, freq="7ns", tz="Europe/Paris"),
+    "periods": pd.period_range("2020", periods=4, freq="M"),
+    "spans": pd.interval_range(pd.Timedelta(0), periods=4, freq="h"),
+    "times": pd.date_range("2020", periods=4, freq="min").time,
+    "days": np.arange(4).astype("M8[D]"),
+    "pairs": pd.MultiIndex.from_product([["l", "r"], [1, 2]]),
+}
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_labels_of_any_type(kind, tmp_path):
+    table = pd.DataFrame(X[:, :, 0, 0], columns=LABELS[kind])
+    (fit := pqtr.pqtr(table, y.to_numpy(), labels=[LABELS[kind]])).save(tmp_path / "fit")
+    loaded = pqtr.load(tmp_path / "fit")
+    assert_close(loaded.predict(table.iloc[:, ::-1]), fit.fitted, 1e-9)
+    assert loaded.table().iloc[:, 0].tolist() == fit.table().iloc[:, 0].tolist()

@@ -103,3 +103,17 @@ def test_targeted():
         TPCRRegressor().fit(X[:7], Y[:7])
     with pytest.raises(ValueError, match="set rho > 0"):
         TPCRRegressor(rho=0).fit(X[:7], Y[:7])
+
+
+def test_the_guards_of_the_plain_functions_hold():
+    frames = [pd.DataFrame(x, list("abcdef")) for x in X]
+    table, ages = pd.DataFrame(X[:, 0]), pd.Series(Z[:, 0])
+    for call, message in [
+        (lambda: PQTRRegressor().fit(np.ma.masked_greater(X, 3), y), "X is masked"),
+        (lambda: TPCRRegressor().fit(np.ma.masked_greater(X[:, 0], 2), y), "X is masked"),
+        (lambda: PQTRRegressor().fit(X, np.ma.masked_greater(y, 2)), "y is masked"),
+        (lambda: PQTRRegressor().fit(frames, y).predict([f[::-1] for f in frames]), "label axis"),
+        (lambda: PQTRRegressor().fit(table, y, Z=ages).predict(table, ages[::-1]), "indexes"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()

@@ -227,3 +227,47 @@ def test_a_missing_extra_names_the_command(monkeypatch, tmp_path):
     for call, package in zip(calls, ["nibabel", "matplotlib", "scikit-learn"], strict=True):
         with pytest.raises(ImportError, match=f"pip install {package}"):
             call()
+
+
+def test_subjects_in_another_order_are_refused():
+    codes = [f"s{(7 * index) % 50}" for index in range(50)]
+    array = xr.DataArray(LAST, dims=[*"abc", "subject"], coords={"subject": codes})
+    outcomes = pd.Series(y, codes)
+    assert_same_fit(fit := pqtr(array, outcomes, Z=outcomes**2), pqtr(array, pd.Series(y), Z=y**2))
+    for call in (
+        lambda: pqtr(array, outcomes.sort_index()),
+        lambda: pqtr(array, outcomes.sort_index().to_xarray()),
+        lambda: fit.predict(array, outcomes.sort_index()),
+    ):
+        with pytest.raises(ValueError, match="different indexes"):
+            call()
+
+
+def test_cells_in_another_order_are_refused():
+    array = xr.DataArray(X[:, :5, :, 0], dims=["subject", *"ab"], coords={"a": range(5)})
+    fit, table = (
+        pqtr(array, y, labels={"b": list("vwxyz")}),
+        pd.DataFrame(X[:, 0, 0], columns=[*"aab", np.nan]),
+    )
+    assert set(fit.table()["b"]) == set("vwxyz")
+    assert_close(pqtr(table, y).predict(table), pqtr(table, y).fitted, 1e-9)
+    for call in (
+        lambda: fit.predict(array[:, ::-1]),
+        lambda: pqtr(array, y, mask=(array[0] > 0)[::-1]),
+        lambda: pqtr(table, y).predict(table.iloc[0].iloc[::-1]),
+    ):
+        with pytest.raises(ValueError, match="label axis 0 differently"):
+            call()
+    with pytest.raises(ValueError, match=r"labels: expected keys for the axes \['a', 'b'\]"):
+        pqtr(array, y, labels={"from": range(5), "to": range(5)})
+
+
+@pytest.mark.parametrize("shape", [(6, 5, 4, 1, 50), (6, 5, 4, 50, 1)])
+def test_idle_axes_and_odd_units_in_a_header(shape, tmp_path):
+    image = nib.Nifti1Image(LAST.reshape(shape), AFFINE)
+    image.header["xyzt_units"] = 58
+    image.to_filename(tmp_path / "all.nii")
+    assert_same_fit(fit := pqtr_cv(tmp_path / "all.nii", y), pqtr_cv(X, y))
+    assert_close(
+        fit.predict(write_images(tmp_path, X[:1, ..., None, None])[0]), fit.fitted[:1], 1e-9
+    )

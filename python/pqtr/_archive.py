@@ -5,7 +5,7 @@ import os
 import secrets
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +24,7 @@ _TEXTUAL: dict[str, Callable[[str], Any]] = {
     "bytes": bytes.fromhex,
     "date": date.fromisoformat,
     "datetime": datetime.fromisoformat,
+    "time": time.fromisoformat,
     "Decimal": Decimal,
 }
 
@@ -61,13 +62,14 @@ class _Writer:
             return {"tuple": self.node(list(value))}
         if isinstance(value, dict):
             return {"dict": [self.node(list(pair)) for pair in value.items()]}
-        if isinstance(value, bytes | date | Decimal) and value == value:
-            kind = "datetime" if isinstance(value, datetime) else type(value).__name__
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            return {"scalar": self.node(np.array([value]))}
+        if type(value).__module__.startswith("pandas"):
+            return self._pandas(value)
+        if (kind := type(value).__name__) in _TEXTUAL:
             return {kind: value.hex() if isinstance(value, bytes) else str(value)}
         if isinstance(value, timedelta):
             return {"timedelta": [value.days, value.seconds, value.microseconds]}
-        if type(value).__module__.startswith("pandas"):
-            return self._pandas(value)
         if callable(value):
             return {"function": None}
         raise TypeError(f"a value of type {type(value).__name__} cannot be saved: {value!r:.60}")
@@ -94,7 +96,11 @@ class _Writer:
             columns = {name: column(value[name]) for name in value}
             return {"frame": self.node([columns, index, list(value.index.names)])}
         if isinstance(value, pd.Interval):
-            return {"interval": self.node([value.left, value.right, value.closed])}
+            return {"Interval": self.node([value.left, value.right, value.closed])}
+        if isinstance(value, pd.Timestamp | pd.Timedelta):
+            return {type(value).__name__: [value.isoformat()]}
+        if isinstance(value, pd.Period):
+            return {"Period": [str(value), value.freqstr]}
         if value is pd.NA or value is pd.NaT:
             return None
         raise TypeError(f"a value of type {type(value).__name__} cannot be saved: {value!r:.60}")
@@ -119,12 +125,16 @@ class _Reader:
         if kind == "function":
             self.needs_function = True
             return self._function
+        if kind in ("Interval", "Period", "Timedelta", "Timestamp"):
+            import pandas as pd
+
+            return getattr(pd, kind)(*self.value(content))
         builders: dict[str, Callable[[Any], Any]] = {
             "tuple": tuple,
             "dict": dict,
             "timedelta": lambda parts: timedelta(*parts),
             "frame": _frame,
-            "interval": _interval,
+            "scalar": lambda array: array[0],
         }
         return (builders | _TEXTUAL)[kind](self.value(content))
 
@@ -153,13 +163,6 @@ def _frame(parts: list[Any]) -> Any:
     index = pd.MultiIndex.from_arrays([column(*level) for level in levels], names=names)
     frame = pd.DataFrame({name: column(*one) for name, one in columns.items()}, range(len(index)))
     return frame.set_axis(index if len(levels) > 1 else index.get_level_values(0))
-
-
-def _interval(parts: list[Any]) -> Any:
-    import pandas as pd
-
-    left, right = (pd.Timestamp(end) if isinstance(end, date) else end for end in parts[:2])
-    return pd.Interval(left, right, parts[2])
 
 
 def save(result: Any, path: str | os.PathLike[str]) -> None:

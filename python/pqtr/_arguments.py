@@ -29,6 +29,12 @@ def real(name: str, value: Any) -> float:
     return float(value)
 
 
+def share(name: str, value: Any) -> float:
+    if not 0 < (number := real(name, value)) < 1:
+        raise ValueError(f"{name}: expected a value strictly between 0 and 1, got {value}")
+    return number
+
+
 def integer(name: str, value: Any, least: int = 0) -> int:
     if type(value) is not int:
         whole = isinstance(value, float | np.floating) and float(value).is_integer()
@@ -154,27 +160,39 @@ def label_codes(name: str, values: Any) -> list[int] | None:
 
 
 def check_same_index(**inputs: Any) -> None:
-    """Subjects are paired by position, so pandas inputs that say otherwise are refused."""
+    """Subjects are paired by position, so labelled inputs that say otherwise are refused."""
     indexed = []
     for name, given in inputs.items():
         if hasattr(given, "iloc"):
-            indexed.append((name, given.index))
+            indexed.append((name, given.index, True))
+        elif hasattr(given, "indexes") and given.ndim == 1:
+            indexed += [(name, index, False) for index in given.indexes.values()]
         elif isinstance(given, dict):
             indexed += [
-                (f"{name}[{key!r}]", v.index) for key, v in given.items() if hasattr(v, "iloc")
+                (f"{name}[{k!r}]", v.index, True) for k, v in given.items() if hasattr(v, "iloc")
             ]
-    for name, index in indexed[1:]:
-        first, expected = indexed[0]
-        if len(index) == len(expected) and not index.equals(expected):
-            raise ValueError(
-                f"{first} and {name} have different indexes; put them in the same order, "
-                "or pass .to_numpy() to pair them by position"
-            )
+    for place, (first, expected, is_pandas) in enumerate(indexed):
+        for name, index, also in indexed[place + 1 :]:
+            if len(index) != len(expected) or index.equals(expected):
+                continue
+            # Subject codes in xarray say nothing about a table whose rows are only numbered.
+            if (is_pandas and also) or set(index) == set(expected):
+                raise ValueError(
+                    f"{first} and {name} have different indexes; put them in the same order, "
+                    "or pass .to_numpy() to pair them by position"
+                )
+
+
+def same_labels(first: list[Any], second: list[Any]) -> bool:
+    def agree(a: Any, b: Any) -> bool:
+        return is_missing(a) and is_missing(b) if is_missing(a) or is_missing(b) else bool(a == b)
+
+    return first is second or (len(first) == len(second) and all(map(agree, first, second)))
 
 
 def by_name(name: str, data: Any, wanted: list[Any] | None) -> Any:
     """A table's `wanted` columns, in that order. Anything else is returned as it is."""
-    if wanted is None or not hasattr(data, "columns"):
+    if wanted is None or not hasattr(data, "columns") or same_labels(list(data.columns), wanted):
         return data
     if absent := set(wanted) - set(data.columns):
         lacking = ", ".join(sorted(map(str, absent)))

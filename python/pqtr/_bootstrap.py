@@ -87,7 +87,7 @@ class Bootstrap(Result):
         return Report.of(
             self.__repr__(),
             *terms * bool(self._effects),
-            table("Most stable cells", self.fit._geometry.rows(*self._cells(), 10)),
+            table("Most stable cells or edges", self.fit._geometry.rows(*self._cells(), 10)),
             "The cells' errors show spread, not bias: they give no intervals or p-values.",
         )
 
@@ -130,7 +130,11 @@ class Bootstrap(Result):
         if symmetric := is_symmetric(coef) and is_symmetric(errors):
             coef, errors = edge_sums(coef), edge_sums(errors)
         cells = self.fit._geometry.ranked(-self.sign_stability, -np.abs(coef), symmetric=symmetric)
-        return cells, {"coef": coef, "std_error": errors, "sign_stability": self.sign_stability}
+        return cells, {
+            "effect" if symmetric else "coef": coef,
+            "std_error": errors,
+            "sign_stability": self.sign_stability,
+        }
 
 
 def bootstrap(

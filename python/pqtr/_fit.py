@@ -176,10 +176,13 @@ class CVFit(Fit):
         return _plots.tuning(names, self.cv_loss, self.u_grid.index(self.u), "Directions u", ax)
 
     def _tables(self) -> list[str]:
-        rows: list[tuple[object, ...]] = [("u", " held-out loss", "")]
+        rows: list[tuple[object, ...]] = [("u", " loss per fold", "")]
         for u, loss in zip(self.u_grid, self.cv_loss.tolist(), strict=True):
             rows.append((u, loss, "chosen" if u == self.u else self.cv_failures.get(u, "")))
-        return [*super()._tables(), table(_tuning_title(self.folds), rows)]
+        parts = [*super()._tables(), table(_tuning_title(self.folds), rows)]
+        if len(self.u_grid) > 1 and all(u <= self.u for u in self.u_grid):
+            parts.append("The largest candidate won, so try a wider u_grid or pqtr_refined.")
+        return parts
 
 
 @dataclass(eq=False, repr=False)
@@ -218,7 +221,7 @@ class RefinedFit(Fit):
         )
 
     def _tables(self) -> list[str]:
-        rows: list[tuple[object, ...]] = [("rank", " held-out loss", "")]
+        rows: list[tuple[object, ...]] = [("rank", " loss per fold", "")]
         for rank, loss in enumerate(self.cv_loss.tolist()):
             rows.append((rank, loss, "chosen" if rank == self.rank else ""))
         shares = [("prior", " share"), *((k, round(v, 3)) for k, v in self.priors.items())]
@@ -272,6 +275,19 @@ class QuantileFits(Result, Sequence[F], Generic[F]):
         """As `Fit.predict`, with a column for each level. Quantiles that cross are sorted."""
         return _predict(self._fits, X, Z, subject_axis, n_jobs)
 
+    def table(self) -> "DataFrame":
+        """Each level's `Fit.table`, one after another."""
+        return self._stacked([fit.table() for fit in self])
+
+    def edges(self) -> "DataFrame":
+        """Each level's `Fit.edges`, one after another."""
+        return self._stacked([fit.edges() for fit in self])
+
+    def _stacked(self, tables: "list[DataFrame]") -> "DataFrame":
+        import pandas as pd
+
+        return pd.concat(tables, keys=self.tau, names=["tau"]).reset_index(0).reset_index(drop=True)
+
     def plot(self, ax: "Sequence[Axes] | None" = None) -> "list[Axes]":
         """Draws each level's `coef` on one scale. `ax` holds an axes for each."""
         panels = _maps.side_by_side(
@@ -304,7 +320,7 @@ def _predict(
             raise ValueError("X: expected the arrays that go with Z, got None")
         fitted = np.column_stack([fit.fitted for fit in fits])
         return _core.uncross(fitted, [fit.tau for fit in fits])[0]
-    check_same_index(X=X, Z=Z)
     scans = new_scans(X, subject_axis, fits[0].coef.shape, fits[0]._geometry)
+    check_same_index(X=X if scans.subjects is None else scans.subjects, Z=Z)
     z = fits[0]._covariates.encode(Z, scans.size)
     return _core.predict(fits, scans, z, thread_count(n_jobs))

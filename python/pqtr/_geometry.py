@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._archive import stored
-from ._arguments import Floats, is_several
+from ._arguments import Floats, is_several, same_labels
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -65,17 +65,20 @@ class Geometry:
         """`labels` has a list or None for each axis, in order or by name, or one for all."""
         if not is_several(labels):
             raise TypeError(f"labels: expected a list of labels for each axis, got {labels!r:.60}")
-        names = list(labels) if isinstance(labels, Mapping) else self.names
-        each = list(labels.values() if isinstance(labels, Mapping) else labels)
+        names, each = self.names, list(labels)
+        if isinstance(labels, Mapping):
+            names = names or each
+            if not set(labels) <= set(names) or len(names) != len(shape):
+                expected = f"the axes {self.names}" if self.names else f"all {len(shape)} axes"
+                raise ValueError(f"labels: expected keys for {expected}, got {each}")
+            each = [labels.get(name) for name in names]
         if len(each) != len(shape) or not all(one is None or is_several(one) for one in each):
             each = [each] * len(shape)
-        elif isinstance(labels, Mapping) and self.names and set(self.names) == set(labels):
-            names, each = self.names, [labels[name] for name in self.names]
         lists = [None if one is None else [_plain(label) for label in one] for one in each]
         lengths = tuple(
             size if one is None else len(one) for one, size in zip(lists, shape, strict=True)
         )
-        if lengths != shape or len(names or shape) != len(shape):
+        if lengths != shape:
             raise ValueError(f"labels: expected lists of lengths {shape}, got {lengths}")
         return replace(self, names=names, labels=lists)
 
@@ -92,8 +95,11 @@ class Geometry:
             and set(self.names) == set(other.names)
         ):
             raise ValueError(f"{what} has the axes {other.names}, but {expected} has {self.names}")
-        for axis, pair in enumerate(zip(self.keys, other.keys, strict=True)):
-            if pair[0] != pair[1] and all(keys and keys != list(range(len(keys))) for keys in pair):
+        for axis, (own, new) in enumerate(zip(self.keys, other.keys, strict=True)):
+            if own is None or new is None or same_labels(own, new):
+                continue
+            # Mere numbering conflicts only with another order of the same numbers.
+            if list(range(len(own))) not in (own, new) or set(own) == set(new):
                 raise ValueError(
                     f"{what} and {expected} label axis {axis} differently; put them in one order"
                 )

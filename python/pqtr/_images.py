@@ -17,6 +17,7 @@ from ._geometry import Geometry, Space
 
 # A map spares a copy, but holds a file descriptor, so small files are read.
 _LEAST_MAPPED = 1 << 20
+_UNITS = {1: "meter", 2: "mm", 3: "micron"}
 
 
 def is_path(value: Any) -> bool:
@@ -66,10 +67,8 @@ class File:
             image = optional("nibabel").load(self.name) if is_path(item) else item
             self._data = data = image.dataobj
             self.space = _space(image)
-        # Some programs write a volume as a series of one.
-        self.shape = tuple(data.shape)
-        while len(self.shape) > 3 and self.shape[-1] == 1:
-            self.shape = self.shape[:-1]
+        # Some programs write a volume as a series of one, or skip the time axis.
+        self.shape = (*data.shape[:3], *(size for size in data.shape[3:] if size != 1))
         self.itemsize = 8 if is_scaled(data) else data.dtype.itemsize
         if _is_proxy(data) and not is_scaled(data) and str(data.file_like).endswith(".nii"):
             self.layout = _Layout(str(data.file_like), data.offset, data.dtype, data.order)
@@ -90,9 +89,9 @@ class File:
         if (proxy := self._data) is None:
             return np.load(self.name, mmap_mode="r")
         if not _is_proxy(proxy):
-            return proxy
+            return proxy if tuple(proxy.shape) == self.shape else np.reshape(proxy, self.shape)
         # Reopening a compressed file would decompress it from the start for every slice.
-        spec = proxy.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter
+        spec = self.shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter
         return type(proxy)(proxy.file_like, spec, order=proxy.order, keep_file_open=True)
 
     def read(self) -> NDArray[Any]:
@@ -145,7 +144,7 @@ def _space(image: Any) -> Space | None:
     code, unit = 0, "mm"
     if hasattr(image.header, "get_xyzt_units"):
         code = int(image.header["sform_code"]) or int(image.header["qform_code"])
-        unit = image.header.get_xyzt_units()[0]
+        unit = _UNITS.get(int(image.header["xyzt_units"]) % 8, "unknown")
     return Space(np.array(image.affine, np.float64), code, unit)
 
 

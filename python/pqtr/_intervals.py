@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from . import _core, _plots
-from ._arguments import Floats, real
+from ._arguments import Floats, share
 from ._fit import Fit, QuantileFits
 from ._partial import build_fits, pqtr_cv
 from ._problem import Dimensions, make_problem, make_split
@@ -92,6 +92,7 @@ def prediction_intervals(
     u_grid: Iterable[Dimensions] | None = None,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    labels: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> PredictionIntervals:
@@ -102,8 +103,7 @@ def prediction_intervals(
     arguments are `cross_validate`'s.
     """
     recipe = make_recipe(method, u, u_grid)
-    if not 0 < (coverage := real("coverage", coverage)) < 1:
-        raise ValueError(f"coverage: expected a value strictly between 0 and 1, got {coverage}")
+    coverage = share("coverage", coverage)
     problem = make_problem(
         X,
         y,
@@ -111,7 +111,7 @@ def prediction_intervals(
         Z,
         subject_axis=subject_axis,
         mask=mask,
-        labels=None,
+        labels=labels,
         n_jobs=n_jobs,
         folds=folds,
         groups=groups,

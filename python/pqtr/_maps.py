@@ -11,7 +11,7 @@ import numpy as np
 from ._arguments import Floats
 from ._extras import optional
 from ._geometry import Geometry
-from ._plots import axes_or_new, literal
+from ._plots import literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ _MOST_SLICES = 12
 
 def draw(values: Floats, geometry: Geometry, label: str, ax: Axes | None, **style: Any) -> Axes:
     """One map with its scale. NaN is left blank."""
-    return side_by_side([values], geometry, label, [axes_or_new(ax)], **style)[0]
+    return side_by_side([values], geometry, label, None if ax is None else [ax], **style)[0]
 
 
 def side_by_side(
@@ -35,7 +35,9 @@ def side_by_side(
 ) -> list[Axes]:
     """Maps on one scale, which is symmetric about zero if they are `signed`."""
     if axes is None:
-        size = (3.4 * len(maps) + 1, 3.6)
+        # Many names need room.
+        names = len(geometry.axis_labels(0) or ()) > 20 and maps[0].ndim == 2
+        size = (5 * len(maps) + 2.5, 6.5) if names else (3.8 * len(maps) + 2, 4.4)
         pyplot = optional("matplotlib.pyplot")
         axes = pyplot.subplots(1, len(maps), figsize=size, layout="constrained", squeeze=False)[1]
     panels: list[Axes] = list(np.ravel(np.array(axes, dtype=object)))
@@ -61,6 +63,7 @@ def side_by_side(
         if stack.ndim == 3:
             _label(ax.yaxis, geometry, 0, 2)
             _label(ax.xaxis, geometry, 1, 2)
+            ax.tick_params(labelleft=ax is panels[0])
             continue
         ax.set(xticks=[], yticks=[])
         for row, column, name in corners:
@@ -85,7 +88,7 @@ def _label(axis: Any, geometry: Geometry, index: int, order: int) -> None:
         axis.set_label_text(literal(str(geometry.axis_names(order)[index])))
     labels = geometry.axis_labels(index)
     if labels is None or labels == list(range(len(labels))):
-        axis.get_major_locator().set_params(integer=True)
+        axis.set_major_locator(optional("matplotlib.ticker").MaxNLocator("auto", integer=True))
         return
     is_scale = all(isinstance(label, int | float) for label in labels)
     step = math.ceil(len(labels) / (8 if is_scale else _MOST_TICKS))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core, _maps
-from ._arguments import Floats, choice, is_several, real
+from ._arguments import Floats, choice, is_several, share
 from ._geometry import Geometry, Indices, is_symmetric
 from ._images import to_nifti
 from ._problem import Draws, Problem, make_draws, make_problem
@@ -55,14 +55,12 @@ class PermutationTest(Result):
 
     def significant(self, alpha: float = 0.05, correction: Correction = "fwe") -> Any:
         """Whether each cell passes at the level `alpha`."""
-        if not 0 < real("alpha", alpha) < 1:
-            raise ValueError(f"alpha: expected a value strictly between 0 and 1, got {alpha}")
         kinds = {
             "fwe": self.cell_p_values,
             "fdr": self.cell_q_values,
             "none": self.uncorrected_p_values,
         }
-        return choice("correction", correction, kinds) <= alpha
+        return choice("correction", correction, kinds) <= share("alpha", alpha)
 
     def table(self) -> DataFrame:
         """The cells, or each edge of symmetric matrices once, with the strongest first."""
@@ -184,7 +182,7 @@ def difference_test(
     """Test whether the arrays' effect differs between quantiles, or only shifts the outcome.
 
     With more than two levels it tests for a trend. A cell's correlation is positive if its effect
-    grows with the level. It costs one `pqtr_refined` fit more than `permutation_test`.
+    grows with the level. It costs four `pqtr_refined` fits more than `permutation_test`.
     """
     problem = make_problem(
         X,

@@ -62,11 +62,13 @@ def make_problem(
     **paired: Any,
 ) -> Problem:
     """`paired` holds any other arguments that have an entry for each subject."""
-    check_same_index(X=X, y=y, Z=Z, weights=weights, **paired)
     if ties not in ("share", "strict"):
         raise ValueError(f'ties: expected "share" or "strict", got {ties!r}')
     outcomes = vector("y", y)
     scans = training_scans(X, subject_axis, len(outcomes), mask, labels)
+    check_same_index(
+        X=X if scans.subjects is None else scans.subjects, y=y, Z=Z, weights=weights, **paired
+    )
     return Problem(
         scans,
         outcomes,

@@ -114,6 +114,19 @@ class Estimate(Result, ABC):
         reach = normal_reach(level) * self.std_errors
         return np.column_stack([self.coef - reach, self.coef + reach])
 
+    def table(self, level: float = 0.95) -> DataFrame:
+        """Each of `coef` by name, with its standard error and Wald interval."""
+        import pandas as pd
+
+        lower, upper = self.confint(level).T
+        columns = {
+            "estimate": self.coef,
+            "std_error": self.std_errors,
+            "lower": lower,
+            "upper": upper,
+        }
+        return pd.DataFrame(columns, pd.Index(self.names, name="term"))
+
     def uniformity(self) -> DataFrame:
         """The Kaplan-Meier distribution of `levels`; a correct model follows `expected`."""
         import pandas as pd

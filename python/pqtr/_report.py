@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 
-from ._arguments import real
+from ._arguments import share
 
 
 class FitWarning(UserWarning):
@@ -87,9 +87,7 @@ def normal_reach(level: float) -> float:
     """The standard errors on each side of an interval of this level."""
     from statistics import NormalDist
 
-    if not 0 < real("level", level) < 1:
-        raise ValueError(f"level: expected a value strictly between 0 and 1, got {level}")
-    return NormalDist().inv_cdf(0.5 + level / 2)
+    return NormalDist().inv_cdf(0.5 + share("level", level) / 2)
 
 
 def warn_about(dropped: Sequence[object], converged: bool, stacklevel: int) -> None:

@@ -27,6 +27,8 @@ class Scans:
     data: Block | None = None
     reader: Reader | None = None
     cluster: Cluster | None = None
+    subjects: Any = None
+    """The xarray coordinate of the subjects, if there is one."""
     fetched: int = 0
     """The subjects that have come in blocks, over all passes."""
 
@@ -51,11 +53,12 @@ class _Stack(NamedTuple):
     usual_axis: int | None = None
     """Where this kind of array always has its subjects."""
     name: str | None = None
+    coords: Any = None
 
 
 def training_scans(X: Any, subject_axis: SubjectAxis, count: int, mask: Any, labels: Any) -> Scans:
     """The subjects lie along the end whose length is `count`, the number of outcomes."""
-    held = _hold(X)
+    held = _hold(X if mask is None else _filled(X))
     if isinstance(held, list):
         scans = _from_list(held, subject_axis)
     else:
@@ -72,6 +75,7 @@ def training_scans(X: Any, subject_axis: SubjectAxis, count: int, mask: Any, lab
 
 def new_scans(X: Any, subject_axis: SubjectAxis, shape: tuple[int, ...], known: Geometry) -> Scans:
     """The subjects lie along the end that leaves `shape`. One bare array is one subject."""
+    X = X if known.mask is None else _filled(X)
     held = _hold(by_name("X", X, known.keys[0] if known.keys and len(shape) == 1 else None))
     if isinstance(held, list):
         scans = _from_list(held, subject_axis)
@@ -97,7 +101,7 @@ def _hold(X: Any) -> _Stack | list[Any]:
         file = File(X, "X")
         return _Stack(file.array, Geometry(space=file.space), -1 if file.space else None, file.name)
     if hasattr(X, "coords") and hasattr(X, "dims"):
-        return _Stack(X.data if X.chunks else X.variable, _described(X))
+        return _Stack(X.data if X.chunks else X.variable, _described(X), coords=X.coords)
     if hasattr(X, "chunks") or getattr(X, "is_proxy", False):
         if np.isnan(X.shape).any():
             raise ValueError("X has chunks of unknown size; call X.compute_chunk_sizes() first")
@@ -105,10 +109,20 @@ def _hold(X: Any) -> _Stack | list[Any]:
     if hasattr(X, "columns"):
         return _Stack(np.asarray(X), _described(X), 0)
     if hasattr(X, "__array__"):
-        return _hold(np.asarray(X))
+        held = _hold(np.asarray(X))
+        return held if isinstance(held, list) else held._replace(geometry=_described(X))
     if isinstance(X, Iterable) and not isinstance(X, bytes | Mapping | Set):
         return list(X)
     raise TypeError(f"X: expected an array or a list of arrays, got {type(X).__name__}")
+
+
+def _filled(X: Any) -> Any:
+    """A masked array with NaN in its masked cells, for a fit's own mask to hide."""
+    if isinstance(X, list | tuple):
+        return [_filled(item) if isinstance(item, np.ndarray) else item for item in X]
+    if not (isinstance(X, np.ndarray) and np.any(getattr(X, "mask", False))):
+        return X
+    return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32), copy=False), np.nan)
 
 
 def _is_text(array: NDArray[Any]) -> bool:
@@ -146,7 +160,7 @@ def _only_end(stack: _Stack, ends: tuple[bool, bool], expected: str) -> int:
 
 
 def _from_stack(stack: _Stack, subject_axis: SubjectAxis) -> Scans:
-    array, geometry, _, name = stack
+    array, geometry, _, name, coords = stack
     whole = tuple(array.shape)
     if len(whole) < 2:
         raise ValueError(
@@ -164,6 +178,8 @@ def _from_stack(stack: _Stack, subject_axis: SubjectAxis) -> Scans:
         raise ValueError(f"subject_axis: expected an axis of shape {whole}, got {axis}")
     axis %= len(whole)
     scans = Scans(whole[axis], whole[:axis] + whole[axis + 1 :], geometry.without_axis(axis))
+    if geometry.names and geometry.names[axis] in coords:
+        scans.subjects = coords[geometry.names[axis]]
     if hasattr(array, "rechunk"):
         scans.data = np.moveaxis(array, axis, 0)
     elif isinstance(array, np.ndarray) and not _is_streamed(array, axis):

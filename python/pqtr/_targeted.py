@@ -123,6 +123,13 @@ class TPCRFit(Result):
         predictions = _core.predict_targeted(self.coef, self.intercept, np.atleast_2d(values))
         return predictions[:, 0] if self._setting.one_response else predictions
 
+    def confint(self, level: float = 0.95) -> Floats:
+        """Wald intervals: shaped like `coef`, with a last axis of (lower, upper)."""
+        if self.std_errors is None:
+            raise ValueError("a fit with a ridge or on the boundary has no standard errors")
+        reach = normal_reach(level) * self.std_errors
+        return np.stack([self.coef - reach, self.coef + reach], axis=-1)
+
     def table(self, level: float = 0.95) -> DataFrame:
         """Each coefficient by response and predictor, with any standard error and Wald interval."""
         import pandas as pd
@@ -133,11 +140,8 @@ class TPCRFit(Result):
         estimates = pd.DataFrame({"estimate": self.coef.ravel("F")}, index)
         if self.std_errors is None:
             return estimates
-        errors = self.std_errors.ravel("F")
-        lower, upper = (
-            self.coef.ravel("F") + side * normal_reach(level) * errors for side in (-1, 1)
-        )
-        return estimates.assign(std_error=errors, lower=lower, upper=upper)
+        lower, upper = self.confint(level).T.reshape(2, -1)
+        return estimates.assign(std_error=self.std_errors.ravel("F"), lower=lower, upper=upper)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws the criterion against k."""

@@ -41,7 +41,6 @@ class Validation(Result):
     _by_fold: list[list[Figures]]
     _us: list[list[list[int]]]
     _predictions: Floats
-    _baseline: Floats
 
     @property
     def loss(self) -> Any:
@@ -124,6 +123,7 @@ def cross_validate(
     u_grid: Iterable[Dimensions] | None = None,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    labels: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Validation:
@@ -146,7 +146,7 @@ def cross_validate(
         Z,
         subject_axis=subject_axis,
         mask=mask,
-        labels=None,
+        labels=labels,
         n_jobs=n_jobs,
         folds=folds,
         groups=groups,

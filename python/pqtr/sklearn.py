@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._arguments import Floats, real
+from ._arguments import Floats, check_same_index, real, refuse_masked
 from ._extras import optional
 from ._fit import Fit
 from ._partial import pqtr, pqtr_cv, pqtr_refined
@@ -32,7 +32,7 @@ from sklearn.utils.validation import (  # noqa: E402
 
 __all__ = ["PQTRRegressor", "PQTRRegressorCV", "RefinedPQTRRegressor", "TPCRRegressor"]
 
-Columns = Sequence[int | str] | None
+Columns = Sequence[int | str] | int | None
 Shape = tuple[int, ...] | None
 
 
@@ -67,8 +67,13 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _fit(self, method: Any, X: Any, y: Any, Z: Any, **settings: Any) -> Self:
         if y is None:
             raise ValueError("requires y to be passed, but the target y is None")
+        check_same_index(X=X, y=y)
         arrays, Z = self._split(X, Z, reset=True)
-        outcomes = y if hasattr(y, "iloc") else column_or_1d(y, warn=True)
+        outcomes = (
+            y
+            if hasattr(y, "iloc") or hasattr(y, "mask") or hasattr(y, "dims")
+            else column_or_1d(y, warn=True)
+        )
         shared = {"subject_axis": 0, "mask": self.mask, "n_jobs": self.n_jobs, "progress": False}
         self.fit_ = method(arrays, outcomes, real("tau", self.tau), Z, **shared, **settings)
         self.coef_, self.gamma_, self.u_ = self.fit_.coef, self.fit_.gamma, self.fit_.u
@@ -76,8 +81,10 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _split(self, X: Any, Z: Any, reset: bool) -> tuple[Any, Any]:
         """The arrays, and the covariates from `Z` or from the columns of `X`."""
-        if _is_elsewhere(X) and self.covariates is None and self.shape is None:
+        check_same_index(X=X, Z=Z)
+        if _is_rich(X) and self.covariates is None and self.shape is None:
             return X, Z
+        refuse_masked("X", X)
         # A mask may hide NaN, so the core checks the cells.
         rules = {"allow_nd": True, "ensure_all_finite": self.mask is None, "estimator": self}
         rules["ensure_min_samples"] = 3 if reset else 1
@@ -91,10 +98,16 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             )
             validate_data(self, table, reset=reset, skip_check_array=True)
             names = list(getattr(table, "columns", ()))
-            if absent := [c for c in self.covariates if isinstance(c, str) and c not in names]:
-                raise ValueError(f"covariates: expected columns of X, but it lacks {absent}")
+            wanted = (
+                [self.covariates] if isinstance(self.covariates, str | int) else self.covariates
+            )
+            if absent := [c for c in wanted if isinstance(c, str) and c not in names]:
+                raise ValueError(
+                    f"covariates: expected columns of X, but it lacks {absent}; in a pipeline, "
+                    'give positions, or keep the names with set_output(transform="pandas")'
+                )
             places = np.arange(table.shape[1])
-            own = places[[names.index(c) if isinstance(c, str) else c for c in self.covariates]]
+            own = places[[names.index(c) if isinstance(c, str) else c for c in wanted]]
             Z = _safe_indexing(table, own.tolist(), axis=1)
             arrays = check_array(
                 _safe_indexing(table, np.delete(places, own).tolist(), axis=1), **rules
@@ -108,13 +121,15 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return arrays, Z
 
 
-def _is_elsewhere(X: Any) -> bool:
-    """Whether converting X to an array would fail or load it: paths, images and chunked arrays."""
-    if hasattr(X, "chunks"):
+def _is_rich(X: Any) -> bool:
+    """Whether converting X to an array would fail, load it, or lose its labels or its mask."""
+    if hasattr(X, "chunks") or np.ma.isMaskedArray(X):
         return True
     is_series = isinstance(X, list) or (getattr(X, "ndim", 0) == 1 and not hasattr(X, "nnz"))
     first = next(iter(X), None) if is_series else None
-    return isinstance(first, str) or hasattr(first, "__fspath__") or hasattr(first, "dataobj")
+    return isinstance(first, str) or any(
+        hasattr(first, name) for name in ("__fspath__", "dataobj", "axes", "dims", "mask")
+    )
 
 
 class PQTRRegressor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _QuantileRegressor):  # type: ignore[misc]
@@ -228,6 +243,9 @@ class TPCRRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.criterion, self.n_jobs = criterion, n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
+        check_same_index(X=X, y=y)
+        refuse_masked("X", X)
+        refuse_masked("y", y)
         X, y = validate_data(
             self,
             X,

@@ -126,7 +126,6 @@ fn describe_validation<'py>(py: Python<'py>, found: &Validation) -> PyResult<Fie
     fields.set_item("_by_fold", found.by_fold.iter().map(each).collect::<Vec<_>>())?;
     fields.set_item("_us", &found.u)?;
     fields.set_item("_predictions", PyArray2::from_array(py, &found.predictions))?;
-    fields.set_item("_baseline", PyArray2::from_array(py, &found.baseline))?;
     fields.set_item("folds", labels(py, &found.folds))?;
     fields.set_item("dropped", &found.dropped_covariates)?;
     Ok(fields)

@@ -77,10 +77,10 @@ impl Cpu {
 
     #[cfg(test)]
     pub(super) fn all() -> Vec<Self> {
-        let mut all = vec![Self(pulp::Arch::Scalar), Self::best()];
+        let all = [Self(pulp::Arch::Scalar), Self::best()].into_iter();
         #[cfg(target_arch = "x86_64")]
-        all.extend(V3::try_new().map(|simd| Self(pulp::Arch::V3(simd))));
-        all
+        let all = all.chain(V3::try_new().map(|simd| Self(pulp::Arch::V3(simd))));
+        all.collect()
     }
 
     pub(super) fn run(self, kernel: impl Kernel) {

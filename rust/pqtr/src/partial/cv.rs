@@ -141,7 +141,7 @@ fn score(plan: &Plan, reductions: &[&Reduction], u: &[usize], tau: f64) -> Resul
                 return Err(sample.blame(Error::Breakdown("the quantile regression")));
             }
             let held_out = (0..groups.len()).filter(|&i| Some(groups[i]) == sample.left_out);
-            Ok(data.loss(held_out, &regression.predictions, tau))
+            Ok(data.loss(held_out, &sample.for_tuning(data, regression.predictions, tau), tau))
         });
     options.control.check()?;
     let loss = losses.map(|losses| losses.iter().sum::<f64>() / losses.len() as f64);

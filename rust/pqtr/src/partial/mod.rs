@@ -15,6 +15,7 @@ mod residual;
 mod sample;
 mod scores;
 mod signal;
+mod strangers;
 
 pub use cv::{Candidate, CvFit, CvOptions, fit_cv};
 pub use fit::{Fit, fit, fit_quantiles};

@@ -4,6 +4,7 @@ use ndarray::Array1;
 
 use super::memory::Workload;
 use super::options::{Data, Options};
+use super::strangers::Strangers;
 use crate::checks::check_table_memory;
 use crate::control::Control;
 use crate::error::{Error, Result};
@@ -28,6 +29,8 @@ pub(super) struct Sample {
     pub covariates: Vec<(usize, Vec<f64>)>,
     /// Of the intercept and all the covariates, with each row [weighted](Self::weigh).
     pub basis: Basis,
+    /// The held-out subjects, if the covariates single them out.
+    pub strangers: Option<Strangers>,
 }
 
 fn blame(left_out: Option<usize>, error: Error) -> Error {
@@ -38,13 +41,9 @@ fn blame(left_out: Option<usize>, error: Error) -> Error {
 }
 
 impl Sample {
-    pub(super) fn new(
-        data: &Data,
-        groups: &[usize],
-        left_out: Option<usize>,
-        control: &Control,
-    ) -> Result<Self> {
-        let subjects = (0..groups.len()).filter(|&i| Some(groups[i]) != left_out).collect();
+    fn without(data: &Data, folds: &[usize], fold: usize, control: &Control) -> Result<Self> {
+        let (subjects, left_out) =
+            ((0..folds.len()).filter(|&i| folds[i] != fold).collect(), Some(fold));
         let sample = Self::gather(data, subjects, data.masses(), control);
         Ok(Self { left_out, ..sample.map_err(|error| blame(left_out, error))? })
     }
@@ -97,11 +96,26 @@ impl Sample {
     ) -> Result<Vec<Self>> {
         let last = folds.iter().copied().max().unwrap_or(0);
         Workload { samples: last + 2, levels: 1, scores: 1, more: 0 }.check(data, control)?;
-        let each = (0..=last).map(Some);
-        std::iter::once(None)
-            .chain(each)
-            .map(|fold| Self::new(data, folds, fold, control))
-            .collect()
+        let mut samples = vec![Self::everyone(data, control)?];
+        for fold in 0..=last {
+            let strangers =
+                Strangers::of_fold(data, folds, fold, &samples[0].subjects, samples[0].base());
+            samples.push(Self { strangers, ..Self::without(data, folds, fold, control)? });
+        }
+        Ok(samples)
+    }
+
+    /// The predictions by which to judge a candidate that was fitted to this sample.
+    pub(super) fn for_tuning(
+        &self,
+        data: &Data,
+        mut predictions: Array1<f64>,
+        tau: f64,
+    ) -> Array1<f64> {
+        self.strangers
+            .iter()
+            .for_each(|strangers| strangers.calibrate(data, &mut predictions, tau));
+        predictions
     }
 
     /// An orthonormal basis for the intercept and the covariates.
@@ -159,8 +173,17 @@ impl Sample {
         (0..design.count()).for_each(|j| weigh(design.column_mut(j), masses.as_deref()));
         let basis = Basis::new(design, |_, length| REDUNDANT * length, control)?;
         covariates.retain(|(index, _)| basis.redundant.iter().all(|(j, _)| *j != 1 + index));
-        let sample =
-            Self { left_out: None, subjects, masses, y, y_centre, z_mean, covariates, basis };
+        let sample = Self {
+            left_out: None,
+            subjects,
+            masses,
+            y,
+            y_centre,
+            z_mean,
+            covariates,
+            basis,
+            strangers: None,
+        };
         sample.check_room(&[1])?;
         Ok(sample)
     }

@@ -14,6 +14,9 @@ use crate::partial::residual::rank_scores;
 use crate::partial::sample::Sample;
 use crate::quantile::order_statistics;
 
+/// Splits into folds whose held-out fits are averaged, so that the result depends less on the seed.
+const SPLITS: u64 = 4;
+
 /// Tests whether the arrays' effect has a trend over the levels, against their only shifting the
 /// outcome. A cell's correlation is positive if its effect grows with the level.
 ///
@@ -32,11 +35,17 @@ pub fn difference_test(
     let control = &options.control;
     let tester = control.enter(|| Tester::new(data, resampling, control))?;
     control.expect(tester.batches());
-    let folds = match tester.shuffler.scheme {
-        Scheme::WholeGroups => resampling.folds(5),
-        _ => Folds { seed: resampling.seed, ..Folds::default() },
-    };
-    let left = &data.y - &fit_refined(data, &[0.5], &folds, options)?[0].held_out;
+    let groups =
+        resampling.groups.clone().filter(|_| tester.shuffler.scheme == Scheme::WholeGroups);
+    let mut left = data.y.to_owned();
+    for split in 0..SPLITS {
+        let seed = resampling.seed.wrapping_mul(SPLITS).wrapping_add(split);
+        let folds = Folds { groups: groups.clone(), seed, ..Folds::default() };
+        left.scaled_add(
+            -1.0 / SPLITS as f64,
+            &fit_refined(data, &[0.5], &folds, options)?[0].held_out,
+        );
+    }
     let sample = Sample::everyone(&Data { y: left.view(), ..*data }, control)?;
 
     let places: Vec<f64> = taus.iter().map(|&tau| Normal::standard().inverse_cdf(tau)).collect();

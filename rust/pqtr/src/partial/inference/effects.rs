@@ -136,7 +136,8 @@ impl<'a> Effects<'a> {
 
     /// Whether the arrays are too large for a regression on their leading scores to stand for them.
     fn has_many_cells(&self) -> bool {
-        3 * self.data.x.shape().iter().product::<usize>() > self.data.y.len()
+        let inside = self.data.x.mask().map(|mask| mask.iter().filter(|&&inside| inside).count());
+        3 * inside.unwrap_or(self.data.x.shape().iter().product()) > self.data.y.len()
     }
 
     /// The effects at one level, given the arrays' held-out part of each subject's quantile.
@@ -197,7 +198,9 @@ impl<'a> Effects<'a> {
             if !std_error.is_finite() {
                 return Err(Error::OutOfRange { argument: "y" });
             }
-            let bearing = self.effective_count(&unit(basis.influence(1 + j)));
+            let bearing = self
+                .effective_count(&self.own_parts[j])
+                .min(self.effective_count(&unit(basis.influence(1 + j))));
             let mut predictions = self.proxies.get(j).into_iter().chain([&latent]);
             let doubt = if bearing * tau.min(1.0 - tau) < 1.5 {
                 Some(Doubt::Scarce)

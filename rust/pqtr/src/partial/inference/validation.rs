@@ -97,6 +97,8 @@ pub fn cross_validate(
             });
             let models: Vec<Model> =
                 fits.map_err(|e| sample.blame(e))?.into_iter().map(|fit| fit.model).collect();
+            let averaged = sample.strangers.as_ref().map(|new| new.averaged(data, &sample.z_mean));
+            let data = &averaged.as_ref().map_or(*data, |z| Data { z: z.view(), ..*data });
             let predictors: Vec<_> = models.iter().map(Model::predictor).collect();
             let predict =
                 |data: &Data| predict_quantiles(&predictors, data.x, Some(data.z), control);

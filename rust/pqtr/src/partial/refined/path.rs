@@ -54,10 +54,11 @@ impl Study<'_> {
         let fits = self.options.control.map(1..self.samples.len(), |index| {
             let sample = &self.samples[index];
             regress_covariates(self.data, sample, latent(index), tau, self.options)
+                .map(|fit| sample.for_tuning(self.data, fit.predictions, tau))
                 .map_err(|error| sample.blame(error))
         })?;
         let fitted: Array1<f64> =
-            self.folds.iter().enumerate().map(|(i, &fold)| fits[fold].predictions[i]).collect();
+            self.folds.iter().enumerate().map(|(i, &fold)| fits[fold][i]).collect();
         Ok(Score {
             loss: self.data.loss(0..fitted.len(), &fitted, tau),
             noise: noise(
