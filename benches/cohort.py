@@ -1,10 +1,9 @@
 """A cohort of 8 GB on disk, beside the same in memory. It writes to a temporary folder."""
 
-import re
+import os
 import tempfile
-import threading
-from collections.abc import Callable
 from pathlib import Path
+from unittest.mock import patch
 
 import dask.array as da
 import h5py
@@ -14,28 +13,10 @@ import zarr
 from distributed import Client, LocalCluster
 
 from pqtr import pqtr
+from scaling import extra_memory
 from timing import Array, check, header, ms, race, row
 
 COUNT, SHAPE, CHUNK = 4000, (64, 64, 64), 50
-
-
-def allocated(call: Callable[[], object]) -> float:
-    """The peak rise in resident memory that no file backs, in MB."""
-
-    def now() -> int:
-        return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-    seen, done = [now()], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.005):
-            seen.append(now())
-
-    (thread := threading.Thread(target=watch)).start()
-    call()
-    done.set()
-    thread.join()
-    return (max(seen) - seen[0]) / 1024
 
 
 def read_twice(folder: Path) -> None:
@@ -94,10 +75,10 @@ def sources() -> None:
             source = write(X, folder)
 
             def measure(name: str = name, source: object = source, folder: Path = folder) -> None:
-                memory = allocated(lambda: check(pqtr(source, y, u=2).coef, expected, 1e-8))
+                memory = extra_memory(lambda: check(pqtr(source, y, u=2).coef, expected, 1e-8))
                 calls = (
                     lambda: pqtr(source, y, u=2),
-                    lambda: pqtr(X, y, u=2),
+                    lambda: pqtr(X, y, u=2, n_jobs=-1),
                     lambda: read_twice(folder),
                 )
                 ours, *others = race(*calls, rounds=2)
@@ -106,14 +87,16 @@ def sources() -> None:
                     ms(ours),
                     *map(ms, others),
                     f"{ours / max(others):.2f}",
-                    f"{memory:.0f} MB",
+                    f"{memory / 1e6:.0f} MB",
                 )
 
             if not isinstance(source, da.Array):
                 measure()
                 continue
             local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+            # Starting a cluster sets OMP_NUM_THREADS here too.
             with (
+                patch.dict(os.environ),
                 LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
                 Client(cluster),
             ):

@@ -137,7 +137,8 @@ def _tucker(X, y, Z, groups, X_new, Z_new):
 
     def fitted(penalty: float, rows: Array) -> TuckerRegressor:
         model = TuckerRegressor([2, 2], 1e-4, penalty, n_iter_max=30, random_state=0, verbose=0)
-        return model.fit(X[rows], left[rows] / left.std())
+        with np.errstate(all="ignore"):  # a heavy penalty takes its weights to zero
+            return model.fit(X[rows], left[rows] / left.std())
 
     missed = {
         penalty: left[aside] - left.std() * fitted(penalty, ~aside).predict(X[aside])

@@ -1,16 +1,28 @@
 """How time and memory change with the layout, the threads, the quantiles and the size."""
 
 import ctypes
-import re
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fits import read
-from pqtr import pqtr, pqtr_cv, quantile_regression
+from pqtr import (
+    bootstrap,
+    cross_validate,
+    difference_test,
+    permutation_test,
+    pqtr,
+    pqtr_cv,
+    pqtr_refined,
+    prediction_intervals,
+    quantile_regression,
+    tpcr,
+)
 from timing import Array, check, header, label, ms, race, row, study
 
 LARGE: list[tuple[Any, ...]] = [
@@ -19,19 +31,53 @@ LARGE: list[tuple[Any, ...]] = [
     (400, (64, 64, 64)),
     (200, (91, 109, 91), np.float32),
 ]
+LONGER = [
+    pqtr_refined,
+    permutation_test,
+    difference_test,
+    bootstrap,
+    cross_validate,
+    prediction_intervals,
+]
+
+
+class _Heap(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = (
+        ("_before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("_between", ctypes.c_size_t * 2),
+        ("used", ctypes.c_size_t),
+        ("_after", ctypes.c_size_t * 2),
+    )
 
 
 def extra_memory(call: Callable[[], object]) -> int:
-    """The rise in peak resident memory during a call, in bytes (Linux with glibc)."""
+    """The peak rise in allocated bytes during a call, sampled from glibc's allocator.
 
-    def status(name: str) -> int:
-        return 1024 * int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    Resident memory would miss what the allocator kept from earlier calls.
+    """
+    report = ctypes.CDLL(None).mallinfo2
+    report.restype = _Heap
 
-    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse memory that earlier ones freed
-    Path("/proc/self/clear_refs").write_text("5")
-    before = status("VmRSS")
-    call()
-    return status("VmHWM") - before
+    def now() -> int:
+        return (heap := report()).mapped + heap.used
+
+    def repeat() -> None:
+        end = time.perf_counter() + 0.05
+        while time.perf_counter() < end:
+            call()
+
+    seen = [now()]
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(repeat)
+        while not running.done():
+            seen.append(now())
+            time.sleep(1e-4)
+        running.result()
+    # A lone sample may have caught the untouched trial with which a call checks for room.
+    return max(map(min, pairwise(seen))) - seen[0]
 
 
 def _layouts(X: Array) -> dict[str, Any]:
@@ -91,11 +137,15 @@ def growth() -> None:
         ("pqtr", pqtr, 200, (64, 64, 64)),
         ("pqtr", pqtr, 200, (200_000,)),
         ("pqtr_cv", pqtr_cv, 400, (50, 50)),
+        ("pqtr, weights", lambda X, y: pqtr(X, y, weights=1 + np.abs(y)), 400, (47, 53)),
+        ("pqtr, mask", lambda X, y: pqtr(X, y, mask=X[0] > -1), 400, (47, 53)),
+        *((call.__name__, call, 300, (37, 29)) for call in [pqtr, *LONGER]),
+        ("tpcr, k = 3", lambda X, y: tpcr(X, y, 3), 5_000, (211,)),
         ("quantile_regression", quantile_regression, 100_000, (20,)),
     ]
     for name, function, n, shape in cases:
         X, y = study(10 * n, shape)
         cells = []
         for call in (partial(function, X[:count], y[:count]) for count in (n, 10 * n)):
-            cells += [ms(race(call)[0]), f"{extra_memory(call) / 1e6:.1f} MB"]
+            cells += [ms(race(call, rounds=2)[0]), f"{extra_memory(call) / 1e6:.1f} MB"]
         row(name, label(X[:n]), *cells)

@@ -25,17 +25,17 @@ class Cluster:
         ends = list(accumulate(array.chunks[0], initial=0))
         self._rows = list(map(slice, ends, ends[1:]))
         self._delayed: Any = delayed
-        shared = self._delayed(mask)
-        self._shares = [self._delayed(wrap)(chunk, shared) for chunk in array.to_delayed().ravel()]
-        self._first = self._delayed(wrap)(array[:3], shared)
+        self._chunks, self._first = array.to_delayed().ravel(), array[:3]
+        self._wrap = self._delayed((wrap, mask), traverse=False)
 
     def _each(self, job: Callable[..., Any], *arguments: Any) -> list[Any]:
         shared = [self._delayed(argument, traverse=False) for argument in arguments]
-        pairs = zip(self._shares, self._rows, strict=True)
-        return [self._delayed(job)(share, rows, *shared) for share, rows in pairs]
+        pairs = zip(self._chunks, self._rows, strict=True)
+        return [self._delayed(_on)(job, chunk, self._wrap, rows, *shared) for chunk, rows in pairs]
 
     def totals(self, sums: Floats, grams: Floats, squares: bool) -> Totals:
-        parts = self._each(_totals, self._delayed(_centre)(self._first), (sums, grams, squares))
+        centre = self._delayed(_on)(_centre, self._first, self._wrap)
+        parts = self._each(_totals, centre, (sums, grams, squares))
         # A fixed tree gives the same sums on any cluster.
         while len(parts) > 1:
             parts = [self._delayed(_add)(*parts[at : at + 4]) for at in range(0, len(parts), 4)]
@@ -57,6 +57,13 @@ def _compute(tasks: list[Any]) -> Any:
     # The graph carries a mean array or two. Scattering them would lose them with a worker.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}):
         return compute(*tasks)  # type: ignore[no-untyped-call]
+
+
+def _on(
+    job: Callable[..., Any], chunk: NDArray[Any], how: tuple[Wrap, Any], *arguments: Any
+) -> Any:
+    # Wrapped in a task of its own, a chunk would look small, and be sent between workers.
+    return job(how[0](chunk, how[1]), *arguments)
 
 
 def _centre(share: Any) -> Floats:
