@@ -1,8 +1,8 @@
 //! The tiled passes and the mode products against naive twins.
 
 use pqtr::ndarray::{Array2, ArrayD, ArrayViewD, Axis, Dimension, IxDyn, indices};
-use pqtr::tensor::{mode_product, moments, project, unfold};
-use pqtr::{Control, Error, Source, Subjects};
+use pqtr::tensor::{Tally, mode_product, moments, project, totals, unfold};
+use pqtr::{Control, Error, Masked, Source, Subjects};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -180,4 +180,34 @@ fn mismatched_shapes_are_errors() {
     let centre = ArrayD::zeros(IxDyn(&[3]));
     assert!(project(&x, centre.view(), &[Array2::zeros((4, 1))], &Control::default()).is_err());
     assert!(project(&x, tensor.view(), &[Array2::zeros((3, 1))], &Control::default()).is_err());
+}
+
+#[test]
+fn masked_and_weighted_totals_agree_with_naive_sums() {
+    let (mut rng, control) = (ChaCha8Rng::seed_from_u64(9), Control::default());
+    for shape in [&[530, 3, 2][..], &[11, 203], &[21, 7, 5, 9]] {
+        let scans = scrambled(shape, &mut rng);
+        let mask = ArrayD::from_shape_simple_fn(&shape[1..], || rng.random_bool(0.8));
+        let whole = Subjects::from_array(scans.view(), Axis(0)).unwrap();
+        let x = Masked::new(&whole, mask.view(), control.clone()).unwrap();
+        let (sums, grams) = (matrix(shape[0], 29, &mut rng), matrix(shape[0], 26, &mut rng));
+        let tally = Tally { sums: sums.view(), grams: grams.view(), squares: true };
+        let mut left = totals(&x, tally, None, &control).unwrap();
+        for (subject, scan) in scans.outer_iter().enumerate() {
+            let values = &scan * &mask.mapv(f64::from) - &left.centre;
+            for (mut sum, weight) in left.sums.outer_iter_mut().zip(sums.row(subject)) {
+                sum.scaled_add(-weight, &values);
+            }
+            left.sums.index_axis_mut(Axis(0), 29).scaled_add(-1.0, &values.pow2());
+            for axis in 0..values.ndim() {
+                let fibres = unfold(values.view(), axis).unwrap();
+                let gram = fibres.dot(&fibres.t());
+                for (each, weight) in left.grams.iter_mut().zip(grams.row(subject)) {
+                    each[axis].scaled_add(-weight, &gram);
+                }
+            }
+        }
+        let mut errors = left.sums.iter().chain(left.grams.iter().flatten().flatten());
+        assert!(errors.all(|error| error.abs() < 1e-10), "{shape:?}");
+    }
 }
