@@ -9,7 +9,8 @@ from pqtr import permutation_test, pqtr, pqtr_cv
 from support import run, simulate
 
 CAPPED = """
-    import resource, time, re, pandas as pd, formulaic
+    import os, resource, time, re, pandas as pd, formulaic
+    os.environ["RAYON_NUM_THREADS"] = "2"  # each thread reserves address space
     def repeated(n, *shape):
         return [*rng.random((7, *shape), "f4")] * (n // 7), rng.random(n // 7 * 7)
     rows = pd.DataFrame({{"t": rng.random(30000) + 1, "x": rng.random(30000), "e": 1}})
