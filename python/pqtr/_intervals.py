@@ -55,7 +55,7 @@ class PredictionIntervals(Result):
         import pandas as pd
 
         found = self.validation
-        lower, upper = _core.widen(found.predictions, self.margin).T
+        lower, upper = self._held_out().T
         return pd.DataFrame({"fold": found.folds, "y": found.y, "lower": lower, "upper": upper})
 
     def summary(self) -> Report:
@@ -64,8 +64,10 @@ class PredictionIntervals(Result):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws each outcome against its calibrated held-out interval."""
-        limits = _core.widen(self.validation.predictions, self.margin)
-        return _plots.bands(self.validation.y, limits, ax)
+        return _plots.bands(self.validation.y, self._held_out(), ax)
+
+    def _held_out(self) -> Floats:
+        return _core.widen(self.validation.predictions, self.margin)
 
     def __repr__(self) -> str:
         low, high = self.validation.below

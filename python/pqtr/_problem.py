@@ -84,7 +84,11 @@ def make_problem(
 
 
 def dimensions(name: str, u: Any) -> list[int] | None:
-    return None if u is None else [integer(name, each, 1) for each in (u if is_several(u) else [u])]
+    return None if u is None else _counts(name, u)
+
+
+def _counts(name: str, u: Any) -> list[int]:
+    return [integer(name, count, 1) for count in (u if is_several(u) else [u])]
 
 
 def grid(u_grid: Any) -> list[list[int]] | None:
@@ -92,7 +96,7 @@ def grid(u_grid: Any) -> list[list[int]] | None:
         return None
     if not is_several(u_grid):
         raise TypeError(f"u_grid: expected a sequence of candidates for u, got {u_grid!r}")
-    return [dimensions("u_grid", [u] if u is None else u) or [] for u in u_grid]
+    return [_counts("u_grid", u) for u in u_grid]
 
 
 def make_split(nfolds: int, folds: ArrayLike | None, groups: ArrayLike | None, seed: int) -> Split:
