@@ -185,20 +185,33 @@ fn mismatched_shapes_are_errors() {
 #[test]
 fn masked_and_weighted_totals_agree_with_naive_sums() {
     let (mut rng, control) = (ChaCha8Rng::seed_from_u64(9), Control::default());
-    for shape in [&[530, 3, 2][..], &[11, 203], &[21, 7, 5, 9]] {
+    let dense = [&[530, 3, 2][..], &[11, 203], &[21, 7, 5, 9]].map(|shape| (shape, true));
+    for (shape, squares) in SHAPES.map(|shape| (shape, false)).into_iter().chain(dense) {
         let scans = scrambled(shape, &mut rng);
-        let mask = ArrayD::from_shape_simple_fn(&shape[1..], || rng.random_bool(0.8));
-        let whole = Subjects::from_array(scans.view(), Axis(0)).unwrap();
+        let mask = scrambled(&shape[1..], &mut rng);
+        let mask = mask.mapv(|value| value > 2.2 || Some(&value) == mask.first());
+        let mut holed = scans.clone();
+        holed.zip_mut_with(&mask, |cell, &inside| *cell = if inside { *cell } else { f64::NAN });
+        let whole = Subjects::from_array(holed.view(), Axis(0)).unwrap();
         let x = Masked::new(&whole, mask.view(), control.clone()).unwrap();
-        let (sums, grams) = (matrix(shape[0], 29, &mut rng), matrix(shape[0], 26, &mut rng));
-        let tally = Tally { sums: sums.view(), grams: grams.view(), squares: true };
+        let (sums, mut grams) = match squares {
+            true => (matrix(shape[0], 29, &mut rng), matrix(shape[0], 26, &mut rng)),
+            false => (matrix(shape[0], 3, &mut rng), matrix(shape[0], 2, &mut rng)),
+        };
+        // One weight or none for each subject takes another path.
+        for ((i, j), weight) in grams.indexed_iter_mut().filter(|_| !squares) {
+            *weight = weight.abs() * f64::from(i % 3 == j);
+        }
+        let tally = Tally { sums: sums.view(), grams: grams.view(), squares };
         let mut left = totals(&x, tally, None, &control).unwrap();
         for (subject, scan) in scans.outer_iter().enumerate() {
             let values = &scan * &mask.mapv(f64::from) - &left.centre;
             for (mut sum, weight) in left.sums.outer_iter_mut().zip(sums.row(subject)) {
                 sum.scaled_add(-weight, &values);
             }
-            left.sums.index_axis_mut(Axis(0), 29).scaled_add(-1.0, &values.pow2());
+            for mut sum in left.sums.outer_iter_mut().skip(sums.ncols()) {
+                sum -= &values.pow2();
+            }
             for axis in 0..values.ndim() {
                 let fibres = unfold(values.view(), axis).unwrap();
                 let gram = fibres.dot(&fibres.t());

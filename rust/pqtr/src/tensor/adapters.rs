@@ -1,17 +1,11 @@
 //! Sources that show part of another: some of its cells, or some of its subjects.
 
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::{ArcArrayD, ArrayD, ArrayViewD};
 
-use super::modes::AxisOrder;
 use super::subjects::{Remote, Source, Subjects};
-use super::tiling::Region;
 use crate::checks::check_shape;
 use crate::control::Control;
 use crate::error::{Result, invalid};
-use crate::linalg::even_part;
-
-/// Values to mask at a time, unless a few subjects hold more.
-const MASKED_VALUES: usize = 1 << 21;
 
 /// Subjects whose cells outside a mask are ignored, whatever they hold. Fits give those cells the
 /// coefficient 0.
@@ -29,19 +23,21 @@ const MASKED_VALUES: usize = 1 << 21;
 /// ```
 pub struct Masked<'a> {
     source: &'a dyn Source,
-    mask: ArrayViewD<'a, bool>,
+    mask: ArcArrayD<bool>,
     control: Control,
 }
 
 impl<'a> Masked<'a> {
-    /// Keeps the cells where `mask` is true. `control` says how the masking runs.
+    /// Keeps the cells where `mask` is true. `control` can stop a pass between blocks.
     pub fn new(
         source: &'a dyn Source,
         mask: ArrayViewD<'a, bool>,
         control: Control,
     ) -> Result<Self> {
         check_shape("mask", source.shape(), mask.shape())?;
-        match mask.iter().any(|&inside| inside) {
+        let mut mask = mask.to_shared();
+        source.mask().inspect(|own| mask &= own);
+        match mask.fold(false, |any, &inside| any | inside) {
             true => Ok(Self { source, mask, control }),
             false => Err(invalid("mask", "at least one true cell", "none")),
         }
@@ -66,47 +62,12 @@ impl Source for Masked<'_> {
     }
 
     fn for_each_block(&self, visit: &mut dyn FnMut(&Subjects<'_>) -> Result<()>) -> Result<()> {
-        let (shape, zeros) = (self.shape(), vec![0.0; self.mask.len()]);
-        let (mut buffer, mut inside, mut seen) = (Vec::new(), None, 0);
+        let mut seen = 0;
         self.source.for_each_block(&mut |subjects| {
-            subjects.check_shape(shape, seen)?;
+            self.control.check()?;
+            subjects.check_shape(self.shape(), seen)?;
             seen += subjects.count();
-            let members = subjects.members();
-            let Some((first, _)) = members.first() else { return Ok(()) };
-            let (order, inside): &(_, Vec<bool>) = inside.get_or_insert_with(|| {
-                let order = AxisOrder::of(shape, first.strides());
-                let cells = self.mask.view().permuted_axes(order.0.as_slice()).into_iter().copied();
-                (order, cells.collect())
-            });
-            for members in
-                members.chunks(even_part(members.len(), (MASKED_VALUES / zeros.len()).max(8)))
-            {
-                buffer.resize(members.len() * zeros.len(), 0.0);
-                let pairs = members.iter().zip(buffer.chunks_mut(zeros.len()));
-                self.control.for_work(4 * members.len() * zeros.len()).map(
-                    pairs,
-                    |((block, member), out)| {
-                        block.reader(shape, order).read(
-                            Region::run(0..out.len()),
-                            &[*member],
-                            &zeros,
-                            out,
-                        );
-                        out.iter_mut()
-                            .zip(inside)
-                            .for_each(|(x, &keep)| *x = if keep { *x } else { 0.0 });
-                        Ok(())
-                    },
-                )?;
-                let stored = order.arrange(shape);
-                let views = buffer.chunks(zeros.len()).map(|values| {
-                    let view =
-                        ArrayViewD::from_shape(stored.as_slice(), values).expect("a whole subject");
-                    view.permuted_axes(order.positions())
-                });
-                visit(&Subjects::from_list(views)?)?;
-            }
-            Ok(())
+            visit(&subjects.masked(&self.mask))
         })
     }
 }

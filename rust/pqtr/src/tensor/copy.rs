@@ -37,6 +37,8 @@ pub(super) struct Transfer<'a, 'b> {
     pub stride: isize,
     pub segments: &'a [Segment],
     pub centre: &'a [f64],
+    /// Cells where this is false are read as 0.
+    pub mask: Option<&'a [bool]>,
     pub out: &'a mut [f64],
     /// The distance between subjects in `out`.
     pub spacing: usize,
@@ -63,7 +65,7 @@ pub(super) unsafe fn copy<T: Copy + Into<f64>>(transfer: Transfer) {
 unsafe fn copy_with<T: Copy + Into<f64>, const CONTIGUOUS: bool, const FUSED: usize>(
     transfer: Transfer,
 ) {
-    let Transfer { origins, stride, segments, centre, out, spacing, extras } = transfer;
+    let Transfer { origins, stride, segments, centre, mask, out, spacing, extras } = transfer;
     let Extras { weights, sums, first_cell, mut ahead } = extras;
     let series = sums.len();
     let (fused, rest) = sums.split_at_mut(FUSED);
@@ -76,6 +78,7 @@ unsafe fn copy_with<T: Copy + Into<f64>, const CONTIGUOUS: bool, const FUSED: us
                     || segments.get(position + LEAD / len).map_or(0, |later| later.from - from);
                 let lead = if CONTIGUOUS || len > LEAD { LEAD as isize * stride } else { later() };
                 let centre = &centre[cell..cell + len];
+                let mask = mask.map(|mask| &mask[cell..cell + len]);
                 for (index, origins) in origins.chunks(GROUP).enumerate() {
                     let (first, count) = (index * GROUP, origins.len());
                     let tile = &mut out[to + first * spacing..][..(count - 1) * spacing + len];
@@ -93,7 +96,7 @@ unsafe fn copy_with<T: Copy + Into<f64>, const CONTIGUOUS: bool, const FUSED: us
                     // SAFETY: as in `copy`.
                     unsafe {
                         part.sweep::<T, FUSED>(
-                            Some(Source { origins, from, stride, centre, lead }),
+                            Some(Source { origins, from, stride, centre, mask, lead }),
                             0,
                             fused,
                         )
@@ -115,6 +118,7 @@ struct Source<'a> {
     from: isize,
     stride: isize,
     centre: &'a [f64],
+    mask: Option<&'a [bool]>,
     /// From a cell to the one that will be read about [`LEAD`] cells later.
     lead: isize,
 }
@@ -158,7 +162,7 @@ impl Part<'_, '_> {
     /// Fills the tile from `source`, if there is one, and adds it to `N` sums: the series from `first` on.
     ///
     /// # Safety
-    /// `source` must have `count` origins, with `len` readable cells and centres.
+    /// `source` must have `count` origins, with `len` readable cells, centres and any mask.
     #[inline(always)]
     unsafe fn sweep<T: Copy + Into<f64>, const N: usize>(
         &mut self,
@@ -212,6 +216,12 @@ impl Part<'_, '_> {
         // SAFETY: as in `sweep`.
         unsafe {
             let centre = source.map_or([0.0; WIDTH], |s| *s.centre.as_ptr().add(start).cast());
+            let mut kept_bits = [u64::MAX; WIDTH];
+            if let Some(Source { mask: Some(mask), .. }) = source {
+                for lane in 0..WIDTH {
+                    kept_bits[lane] = u64::from(*mask.get_unchecked(start + lane)).wrapping_neg();
+                }
+            }
             for subject in 0..count {
                 let mut values = [0.0; WIDTH];
                 if let Some(Source { origins, from, stride, lead, .. }) = source {
@@ -220,8 +230,9 @@ impl Part<'_, '_> {
                         .cast::<T>()
                         .offset(from + start as isize * stride);
                     for lane in 0..WIDTH {
+                        let cell: f64 = (*cells.offset(lane as isize * stride)).into();
                         values[lane] =
-                            (*cells.offset(lane as isize * stride)).into() - centre[lane];
+                            f64::from_bits(cell.to_bits() & kept_bits[lane]) - centre[lane];
                     }
                     *tile = values;
                     ahead.step();

@@ -28,7 +28,7 @@ impl AxisOrder {
     }
 
     /// The entries of an array with its axes in this order: a copy only if they lie otherwise.
-    pub(super) fn flatten<'a>(&self, array: ArrayViewD<'a, f64>) -> Cow<'a, [f64]> {
+    pub(super) fn flatten<'a, T: Copy>(&self, array: ArrayViewD<'a, T>) -> Cow<'a, [T]> {
         let stored = array.permuted_axes(self.0.as_slice());
         stored
             .to_slice()

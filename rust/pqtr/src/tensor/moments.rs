@@ -4,7 +4,8 @@ use ndarray::{ArcArrayD, Array2, ArrayD, ArrayView2, Axis};
 
 use super::modes::mode_gram;
 use super::subjects::Source;
-use super::totals::{Tally, Totals, totals};
+use super::tally::{Tally, Totals};
+use super::totals::totals;
 use crate::control::Control;
 use crate::error::{Result, invalid};
 
@@ -47,7 +48,7 @@ pub fn moments(x: &dyn Source, weights: ArrayView2<f64>, control: &Control) -> R
 
 /// Some subjects, with series of weights that have an entry for each.
 pub(crate) struct SubjectSet<'a> {
-    /// Without masses, the set is all subjects but this group.
+    /// The set is all subjects but this group. Only two sets with none may differ in their masses.
     pub left_out: Option<usize>,
     pub subjects: &'a [usize],
     /// How many times each counts.
@@ -74,7 +75,8 @@ pub(crate) fn moments_of_sets(
     with_covariances: bool,
     control: &Control,
 ) -> Result<Vec<Moments>> {
-    let (shape, by_group) = (x.shape(), sets.iter().all(|set| set.masses.is_none()));
+    let (shape, by_group) =
+        (x.shape(), sets.iter().filter(|set| set.left_out.is_none()).count() < 2);
     let sums = subject_weights(groups.len(), sets);
     let grams = match with_covariances {
         true => gram_weights(groups, sets, by_group),
@@ -120,17 +122,15 @@ fn subject_weights(subjects: usize, sets: &[SubjectSet]) -> Array2<f64> {
     weights
 }
 
-/// An indicator for each group, or else each set's masses.
+/// The masses, in a column for each group or else for each set.
 fn gram_weights(groups: &[usize], sets: &[SubjectSet], by_group: bool) -> Array2<f64> {
-    if by_group {
-        let shape = (groups.len(), groups.iter().max().map_or(0, |last| last + 1));
-        return Array2::from_shape_fn(shape, |(subject, group)| {
-            f64::from(groups[subject] == group)
-        });
-    }
-    let mut weights = Array2::zeros((groups.len(), sets.len()));
+    let columns =
+        if by_group { groups.iter().max().map_or(0, |last| last + 1) } else { sets.len() };
+    let mut weights = Array2::zeros((groups.len(), columns));
     for (index, set) in sets.iter().enumerate() {
-        set.members().for_each(|(subject, mass)| weights[[subject, index]] = mass);
+        for (subject, mass) in set.members() {
+            weights[[subject, if by_group { groups[subject] } else { index }]] = mass;
+        }
     }
     weights
 }

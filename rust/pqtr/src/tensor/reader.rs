@@ -1,8 +1,9 @@
 //! Copies tiles out of the caller's arrays: any strides and element type in, centred `f64` out.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use ndarray::{ArcArrayD, ArrayView2, ArrayViewMut2};
 
 use super::copy::{Extras, Segment, Transfer, copy};
 use super::inner_product::{TOGETHER, inner_product};
@@ -26,6 +27,8 @@ pub(super) struct Block {
     origins: Vec<*const u8>,
     strides: Vec<isize>,
     element_size: usize,
+    /// Cells where this is false are read as 0.
+    pub mask: Option<ArcArrayD<bool>>,
     copy: unsafe fn(Transfer),
     inner_product: InnerProduct,
 }
@@ -43,6 +46,7 @@ impl Block {
             origins,
             strides,
             element_size: size_of::<T>(),
+            mask: None,
             copy: copy::<T>,
             inner_product: inner_product::<T>,
         }
@@ -59,7 +63,7 @@ impl Block {
         let pairs = self.subjects.iter().zip(&self.origins);
         let (subjects, origins) =
             pairs.filter_map(|(&subject, &origin)| Some((renumber(subject)?, origin))).unzip();
-        Self { subjects, origins, strides: self.strides.clone(), ..*self }
+        Self { subjects, origins, strides: self.strides.clone(), mask: self.mask.clone(), ..*self }
     }
 
     pub(super) fn subjects(&self) -> &[usize] {
@@ -84,7 +88,8 @@ impl Block {
         if axes.is_empty() {
             axes.push((1, 1));
         }
-        Reader { block: self, axes, cells: shape.iter().product() }
+        let mask = self.mask.as_ref().map(|mask| order.flatten(mask.view()));
+        Reader { block: self, axes, cells: shape.iter().product(), mask, factors: None }
     }
 }
 
@@ -113,6 +118,9 @@ pub(super) struct Reader<'a> {
     /// Lengths and strides, fastest first, with axes merged where they continue each other.
     axes: Vec<(usize, isize)>,
     cells: usize,
+    mask: Option<Cow<'a, [bool]>>,
+    /// For each member, a factor on its tiles. It does not reach the sums.
+    pub factors: Option<Vec<f64>>,
 }
 
 impl Reader<'_> {
@@ -197,7 +205,7 @@ impl Reader<'_> {
         control: &Control,
     ) -> Result<()> {
         let row_of = |member: usize| (member - task.members[0]) * arrays.len();
-        if self.axes[0].1 != 1 {
+        if self.axes[0].1 != 1 || self.mask.is_some() {
             return self.for_each_tile(task, centre, None, control, |tile, _| {
                 let (first, len) = (tile.region.first, tile.region.len);
                 for (&member, cells) in tile.members.iter().zip(tile.values.chunks(len)) {
@@ -269,11 +277,22 @@ impl Reader<'_> {
         extras: Extras,
     ) {
         let origins: &Vec<_> = &members.iter().map(|&member| self.block.origins[member]).collect();
-        let (stride, extras) = (self.axes[0].1, Extras { ..extras });
+        let (stride, mask, extras) = (self.axes[0].1, self.mask.as_deref(), Extras { ..extras });
+        let transfer = Transfer { origins, stride, segments, centre, mask, out, spacing, extras };
         // SAFETY: `locate` keeps segments within a subject, and the block's function has its type.
-        unsafe {
-            (self.block.copy)(Transfer { origins, stride, segments, centre, out, spacing, extras })
-        };
+        unsafe { (self.block.copy)(transfer) };
+        let Some(factors) = &self.factors else { return };
+        vectorised(
+            #[inline(always)]
+            || {
+                for segment in segments {
+                    for (cells, &member) in out[segment.to..].chunks_mut(spacing).zip(members) {
+                        let factor = factors[member];
+                        cells[..segment.len].iter_mut().for_each(|cell| *cell *= factor);
+                    }
+                }
+            },
+        );
     }
 
     pub(super) fn whole_subject(&self, member: usize) -> Vec<f64> {

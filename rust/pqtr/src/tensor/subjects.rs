@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
-use ndarray::{Array2, ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
+use ndarray::{ArcArrayD, Array2, ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
 
 use super::modes::AxisOrder;
 use super::reader::Block;
-use super::totals::{Tally, Totals};
+use super::tally::{Tally, Totals};
 use crate::error::{Error, Result, invalid, tuple};
 
 /// The most axes that a subject's array may have.
@@ -127,12 +127,11 @@ impl<'a> Subjects<'a> {
         Self { shape: self.shape.clone(), blocks, data: PhantomData }
     }
 
-    /// Each subject's block, and its place there.
-    pub(super) fn members(&self) -> Vec<(&Block, usize)> {
-        let each = self.blocks.iter().flat_map(|b| (0..b.subjects().len()).map(move |at| (b, at)));
-        let mut members: Vec<_> = each.collect();
-        members.sort_by_key(|(block, member)| block.subjects()[*member]);
-        members
+    /// The same subjects, with the cells outside `mask` read as 0.
+    pub(super) fn masked(&self, mask: &ArcArrayD<bool>) -> Self {
+        let mut blocks: Vec<Block> = self.blocks.iter().map(|block| block.select(Some)).collect();
+        blocks.iter_mut().for_each(|block| block.mask = Some(mask.clone()));
+        Self { shape: self.shape.clone(), blocks, data: PhantomData }
     }
 
     /// The reader trusts the shape, so a source that misreports it must stop here.

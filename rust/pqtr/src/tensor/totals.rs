@@ -1,12 +1,13 @@
 //! The first pass: weighted sums of the subjects and of their Gram matrices. Totals of different
 //! subjects about one centre add up, so they can be taken anywhere.
 
-use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, s};
+use ndarray::{Array2, ArrayView2, ArrayViewD, s};
 
 use super::modes::{AxisOrder, cells};
 use super::reader::Reader;
 use super::subjects::{Source, check_size, explain_non_finite, walk};
 use super::sums::{Pass, empty_gram};
+use super::tally::{Tally, Totals};
 use super::tiling::Region;
 use super::weighted::{add_many_sums, add_weighted_grams};
 use crate::checks::{check_count, check_shape};
@@ -18,28 +19,6 @@ use crate::linalg::{even_part, largest, mirror_lower};
 pub(crate) const MAX_AXIS: usize = 16_384;
 /// From this many sums on, a matrix product beats taking them during the copy.
 const MANY_SUMS: usize = 24;
-
-/// What to add up. Both matrices have a row for each subject.
-#[derive(Clone, Copy, Debug)]
-pub struct Tally<'a> {
-    /// A column of weights for each sum of the arrays.
-    pub sums: ArrayView2<'a, f64>,
-    /// A column of weights for each sum of their Gram matrices. Indicators of groups are fastest.
-    pub grams: ArrayView2<'a, f64>,
-    /// Whether to take each cell's sum of squares.
-    pub squares: bool,
-}
-
-/// The sums of a [`Tally`], of the arrays less `centre`.
-#[derive(Clone, Debug)]
-pub struct Totals {
-    /// An array near the subjects' own, so that a large mean costs no digits.
-    pub centre: ArrayD<f64>,
-    /// The sums, along the first axis, and then the sums of squares if they were asked for.
-    pub sums: ArrayD<f64>,
-    /// For each column of weights, a matrix for each axis.
-    pub grams: Vec<Vec<Array2<f64>>>,
-}
 
 /// Totals so far, with the axes in the first block's order of memory.
 struct Running {
@@ -80,7 +59,8 @@ fn add_up(
     control: &Control,
 ) -> Result<Totals> {
     let shape = x.shape();
-    let groups = as_groups(tally.grams);
+    let groups = as_groups(tally.grams).filter(|_| !tally.squares);
+    let weighted = groups.as_ref().filter(|groups| groups.iter().any(|group| group.1 != 1.0));
     let mut running: Option<Running> = None;
     walk(x, |block, offset| {
         let Running { order, centre, sums, grams } = match &mut running {
@@ -95,14 +75,17 @@ fn add_up(
         let own = |all: ArrayView2<f64>| {
             Array2::from_shape_fn((subjects.len(), all.ncols()), |(i, j)| all[[subjects[i], j]])
         };
-        let (reader, dims) = (&block.reader(shape, order), &order.arrange(shape));
+        let mut reader = block.reader(shape, order);
+        // The Gram matrix of an array times a root is weighted by its square.
+        reader.factors =
+            weighted.map(|groups| subjects.iter().map(|&i| groups[i].1.sqrt()).collect());
+        let (reader, dims) = (&reader, &order.arrange(shape));
         let (everyone, weights): (Vec<usize>, _) = ((0..subjects.len()).collect(), own(tally.sums));
         let pass =
             Pass { reader, dims, members: &everyone, centre, weights: weights.view(), control };
-        let in_one_go = groups.as_ref().filter(|_| !tally.squares);
-        if let Some(groups) = in_one_go {
+        if let Some(groups) = &groups {
             let mut members = vec![Vec::new(); grams.len()];
-            subjects.iter().enumerate().for_each(|(member, &i)| members[groups[i]].push(member));
+            subjects.iter().enumerate().for_each(|(member, &i)| members[groups[i].0].push(member));
             let mut each = members.iter().zip(grams).filter(|(members, _)| !members.is_empty());
             return each
                 .try_for_each(|(members, grams)| Pass { members, ..pass }.add_to(sums, grams));
@@ -135,11 +118,12 @@ fn check_tally(x: &dyn Source, tally: Tally) -> Result<()> {
     }
 }
 
-/// Each subject's column, if the weights are indicators of groups.
-fn as_groups(weights: ArrayView2<f64>) -> Option<Vec<usize>> {
+/// Each subject's column and its weight there, if none has a second weight or a negative one.
+fn as_groups(weights: ArrayView2<f64>) -> Option<Vec<(usize, f64)>> {
     let group = |row: ndarray::ArrayView1<f64>| {
-        let alone = row.iter().filter(|&&weight| weight != 0.0).count() == 1;
-        row.iter().position(|&weight| weight == 1.0).filter(|_| alone)
+        let mut held = row.iter().copied().enumerate().filter(|(_, weight)| *weight != 0.0);
+        let group = held.next().unwrap_or((0, 0.0));
+        (!row.is_empty() && group.1 >= 0.0 && held.next().is_none()).then_some(group)
     };
     weights.rows().into_iter().map(group).collect()
 }
