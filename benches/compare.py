@@ -13,6 +13,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the oracle and 
 import cohort
 import fits
 import inference
+import methods
 import qest_speed
 import refined
 import scaling
@@ -28,6 +29,7 @@ SECTIONS = {
     "threads": scaling.threads,
     "extras": scaling.quantiles_and_predict,
     "growth": scaling.growth,
+    "methods": methods.times,
     "cohort": cohort.sources,
     "refined": refined.simulated,
     "refined_other": refined.other_designs,

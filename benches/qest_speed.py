@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from timing import Array, header, ms, race, row
 RIGHT = "x1 + x2"
 
 
-def _data(n: int) -> pd.DataFrame:
+def table_of_rows(n: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     x1, x2 = rng.uniform(size=n), rng.integers(0, 2, n)
     linear = 0.5 + x1 - 0.5 * x2
@@ -62,7 +63,8 @@ OURS: dict[str, Callable[[pd.DataFrame], Any]] = {
     "Qnorm": partial(qest, f"normal ~ {RIGHT}", Q=Qnorm()),
     "Qgamma": partial(qest, f"gamma ~ {RIGHT}", Q=Qgamma()),
     "Qunif": partial(qest, f"uniform ~ {RIGHT}", Q=Qunif()),
-    "Qpois": partial(qest, f"jittered ~ {RIGHT}", Q=Qpois()),
+    "Qpois": partial(qest, f"counts ~ {RIGHT}", Q=Qpois()),
+    "Qpois, jittered": partial(qest, f"jittered ~ {RIGHT}", Q=Qpois()),
     "Qweibull": partial(qest, SURVIVAL, Q=Qweibull()),
     "qcoxph": partial(qcoxph, SURVIVAL),
     "a normal Q": partial(qest, f"normal ~ {RIGHT}", Q=_normal, start=[np.nan] * 4),
@@ -72,6 +74,7 @@ OURS: dict[str, Callable[[pd.DataFrame], Any]] = {
 PEERS: dict[str, Callable[[pd.DataFrame], Any]] = {
     "Qgamma": partial(_glm, "gamma", sm.families.Gamma(sm.families.links.Log())),
     "Qpois": partial(_glm, "counts", sm.families.Poisson()),
+    "Qpois, jittered": partial(_glm, "counts", sm.families.Poisson()),
     "Qweibull": lambda data: (
         WeibullAFTFitter().fit(data, "time", "event", formula=RIGHT).params_["lambda_", "x1"]
     ),
@@ -82,7 +85,7 @@ PEERS: dict[str, Callable[[pd.DataFrame], Any]] = {
 def beside_likelihood() -> None:
     header("Model", "Rows", "pqtr", "Maximum likelihood", "Times faster")
     for name, ours in OURS.items():
-        for data in map(_data, (2_000, 20_000)):
+        for data in map(table_of_rows, (2_000, 20_000)):
             if name not in PEERS:
                 row(name, f"{len(data):,}", ms(race(partial(ours, data))[0]), "", "")
                 continue
@@ -97,7 +100,7 @@ def growth() -> None:
     header("Model", "Rows", "Time", "Memory", "Time at ten times the rows", "Memory")
     for name in ("qlm", "Qgamma", "Qunif", "Qpois", "Qweibull", "qcoxph", "a normal Q"):
         count, cells = 10_000 if name == "a normal Q" else 100_000, []
-        for call in (partial(OURS[name], _data(n)) for n in (count, 10 * count)):
+        for call in (partial(OURS[name], table_of_rows(n)) for n in (count, 10 * count)):
             cells += [ms(race(call, rounds=1)[0]), f"{extra_memory(call) / 1e6:.0f} MB"]
         row(name, f"{count:,}", *cells)
 
@@ -119,12 +122,24 @@ def coverage() -> None:
             f"{converged} of 2000",
         )
     print()
-    header("Qpois: a", "Estimate of a", "Estimate of 0.8")
-    rng = np.random.default_rng(0)
-    x, noise = rng.uniform(size=(2, 400_000))
-    for level in (-2, -1, 0, 1):
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
-            fit = qest(
-                "y ~ x", {"x": x, "y": rng.poisson(np.exp(level + 0.8 * x)) + noise}, Qpois()
-            )
-        row(level, *(f"{value:.2f}" for value in fit.coef))
+    header("Rates", "Response", "Mean slope (0.8)", "Covers", "Spread over the likelihood's")
+    for level, noise in product((-3, -1, 1, 4), (0, 1)):
+        found = np.array([_poisson_slopes(level, noise, seed) for seed in range(1000)])
+        slopes, errors, likely = found.T
+        row(
+            f"{np.exp(level):.2g} to {np.exp(level + 0.8):.3g}",
+            "count + uniform" if noise else "count",
+            f"{slopes.mean():.3f}",
+            f"{np.mean(np.abs(slopes - 0.8) < 1.96 * errors):.1%}",
+            f"{slopes.std() / likely.std():.2f}",
+        )
+
+
+def _poisson_slopes(level: int, noise: int, seed: int) -> tuple[float, float, float]:
+    """Our slope, its standard error, and the maximum-likelihood slope."""
+    rng = np.random.default_rng(seed)
+    x, jitter = rng.uniform(size=(2, 2000))
+    counts = rng.poisson(np.exp(level + 0.8 * x))
+    fit = qest("y ~ x", {"x": x, "y": counts + noise * jitter}, Qpois())
+    likely = sm.GLM(counts, sm.add_constant(x), sm.families.Poisson()).fit()
+    return fit.coef[1], fit.std_errors[1], likely.params[1]

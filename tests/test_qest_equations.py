@@ -155,6 +155,23 @@ def test_the_poisson_tables_match_quadrature(rate):
     assert score[0] == pytest.approx(np.mean(rows), abs=1e-3 * np.std(rows))
 
 
+@pytest.mark.parametrize("rate", [0.002, 0.9, 17, 39, 5000])
+@pytest.mark.parametrize(("left", "right"), [(0, 0), (0.1, 0.05)])
+def test_the_equations_of_counts_match_their_sums(rate, left, right):
+    y = np.append(np.random.default_rng(0).poisson(rate, 30), [0, 1])
+
+    def h(counts):
+        return np.clip(stats.poisson.cdf(counts - 1, rate), left, 1 - right)
+
+    def at(start):
+        return unsolved(qest, "y ~ 1", {"y": y}, Qpois(), start=start, wtau=wtrunc(left, right))
+
+    mean = stats.poisson.pmf(np.arange(10_000), rate) @ h(np.arange(10_000))
+    rows = (1 + rate) * (mean - h(y))
+    assert at(np.log([rate])).score[0] == pytest.approx(rows.mean(), abs=1e-3 * rows.std())
+    assert_jacobian(at, np.log([rate]), 1e-7, 1e-4)
+
+
 @pytest.mark.parametrize("observed", ["", "ct"])
 def test_the_log_normal_family_matches_its_quantile_function(observed):
     data, formula = draw("lognormal", 300, observed=observed)

@@ -1,5 +1,6 @@
 """Formulas, predictions, diagnostics, reports and errors of Q-estimation."""
 
+import dataclasses
 import pickle
 
 import matplotlib
@@ -175,17 +176,33 @@ def test_an_offset_reaches_predictions():
         qest(formula, data, Qpois(), offset=data["exposure"]).predict(data)
 
 
-def test_whole_counts_are_fitted_at_their_middle():
-    data, formula = draw("poisson", 20_000)
-    with pytest.warns(FitWarning, match="whole counts"):
-        fit = qest(formula, data.assign(y=np.floor(data["y"])), Qpois())
-    assert np.all(np.abs(fit.coef - qest(formula, data, Qpois()).coef) < fit.std_errors)
-
-
-def test_rare_counts_get_a_warning():
+@pytest.mark.parametrize("level", [-4, -2, 0, 1, 5])
+@pytest.mark.parametrize("wtau", [None, wtrunc(0.1, 0.2)])
+def test_counts_give_the_true_rate_however_rare(level, wtau):
     rng = np.random.default_rng(0)
-    with pytest.warns(FitWarning, match="mean count is below 1"):
-        qest("y ~ 1", {"y": rng.poisson(0.3, 200) + rng.uniform(size=200)}, Qpois())
+    x, jitter = rng.uniform(size=(2, 50_000))
+    counts = rng.poisson(np.exp(level + 0.8 * x))
+    for y in (counts, counts + jitter):
+        fit = qest("y ~ x", {"x": x, "y": y}, Qpois(), wtau=wtau)
+        assert np.all(np.abs(fit.coef - [level, 0.8]) < 3 * fit.std_errors)
+
+
+def test_a_rare_group_beside_a_common_one_and_wild_counts():
+    rng = np.random.default_rng(0)
+    common = np.arange(20_000) % 2
+    y = rng.poisson(np.where(common, 10, 0.1)) + rng.uniform(size=20_000)
+    y[1::1000] = 1e6
+    assert_close(np.exp(qest("y ~ x", {"x": common, "y": y}, Qpois()).coef), [0.1, 100], 0.05)
+
+
+def test_poisson_quantiles_round_down_to_the_counts():
+    x, levels = np.linspace(-9, 9, 400), np.array([0.001, 0.1, 0.5, 0.9, 0.999])
+    fit = qest("y ~ x", {"x": [0, 0, 1, 1], "y": [1, 2, 3, 4]}, Qpois())
+    fit = dataclasses.replace(fit, theta=np.array([0.0, 1.0]))
+    quantiles, rates = fit.predict({"x": x}, levels), np.exp(x)[:, None]
+    assert np.array_equal(np.floor(quantiles), stats.poisson.ppf(levels, rates))
+    assert np.abs(special.gammaincc(quantiles, rates) - levels).max() < 1e-7
+    assert fit.predict({"x": [-40.0]}, 0.5)[0, 0] < 0.02
 
 
 def test_cox_predictions_agree():

@@ -61,7 +61,7 @@ def Qweibull() -> Family:
 
 
 def Qpois() -> Family:
-    """A Poisson count of mean ``exp(x @ beta + offset)``, plus a uniform variable on (0, 1)."""
+    """A Poisson count of mean ``exp(x @ beta + offset)``, whole or plus a uniform variable."""
     return Family("Poisson")
 
 

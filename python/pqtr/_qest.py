@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arguments import Floats, floats, integer, is_several, real, thread_count, vector
+from ._arguments import floats, integer, is_several, real, thread_count, vector
 from ._coxfit import CoxFit
 from ._families import (
     Evaluator,
@@ -102,9 +102,10 @@ def qest(
     study = read(formula, data, caller_names(1), weights=weights, offset=offset)
     column = offset if isinstance(offset, str) else None
     if isinstance(Q, Family):
-        shift = _poisson_shift(study.rows.y) if Qpois() == Q else 0.0
-        study = study._replace(rows=study.rows._replace(y=study.rows.y + shift))
         found = _fit_family(Q, study, _controls(start, wtau, ntau, **options))
+        # Whole counts stand in the middle of their step of the continuous distribution.
+        shift = 0.5 * bool(Qpois() == Q and np.all(study.rows.y == np.floor(study.rows.y)))
+        found["_study"] = study._replace(rows=study.rows._replace(y=study.rows.y + shift))
         return QFit(**found, Q=Q, _args=(), _offset_column=column, _shift=shift)
     if not callable(Q) or getattr(Q, "__module__", "") == Family.__module__:
         raise TypeError(
@@ -204,23 +205,6 @@ def _controls(
 
 def _show_progress(iteration: int, distance: float) -> None:
     print(f"iteration {iteration}: {distance:.3g} standard errors from the root")
-
-
-def _poisson_shift(y: Floats) -> float:
-    """What takes the response to the model's scale: a count plus a uniform variable."""
-    counts = np.floor(y)
-    if counts.min() >= 0 and counts.mean() < 1:
-        message = (
-            "the mean count is below 1, where the continuous Poisson model overstates the rate"
-        )
-        warnings.warn(message, FitWarning, stacklevel=3)
-    if counts.min() < 0 or np.any(y != counts):
-        return 0.0
-    message = (
-        "the response holds whole counts, so the uniform variable's mean, 0.5, was added to each"
-    )
-    warnings.warn(message, FitWarning, stacklevel=3)
-    return 0.5
 
 
 def _fit_family(family: Family, study: Study, controls: Controls) -> dict[str, Any]:

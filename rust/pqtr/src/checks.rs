@@ -21,10 +21,10 @@ pub(crate) fn check_table_memory((rows, width): (usize, usize), copies: usize) -
     check_memory((rows * copies + 6 * width.min(rows)) as f64 * (width + 4) as f64)
 }
 
-pub(crate) fn check_tau(tau: f64) -> Result<()> {
-    match tau > 0.0 && tau < 1.0 {
+pub(crate) fn check_share(argument: &'static str, value: f64) -> Result<()> {
+    match value > 0.0 && value < 1.0 {
         true => Ok(()),
-        false => Err(invalid("tau", "a value strictly between 0 and 1", tau)),
+        false => Err(invalid(argument, "a value strictly between 0 and 1", value)),
     }
 }
 

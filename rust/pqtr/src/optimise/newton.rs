@@ -53,6 +53,11 @@ impl Evaluation {
         whitener.unwrap_or_else(|| Array2::eye(units.len())) * units
     }
 
+    /// How far the root is, in standard errors.
+    pub(crate) fn distance(&self) -> f64 {
+        length(&self.standardiser().dot(&self.score))
+    }
+
     /// The inverse of the Jacobian, unless it is singular in any units.
     fn inverse_jacobian(&self) -> Option<Array2<f64>> {
         let standardiser = self.standardiser();

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, ArrayView1, ArrayView2, Ix2};
 
-use crate::checks::{View, check_matrix, check_tau, check_vector, check_weights};
+use crate::checks::{View, check_matrix, check_share, check_vector, check_weights};
 use crate::control::Control;
 use crate::error::{Result, invalid, tuple};
 use crate::quantile::{Solver, check_loss};
@@ -134,7 +134,7 @@ impl Options {
         } else if taus.len() > MOST_LEVELS {
             return Err(invalid("tau", format!("at most {MOST_LEVELS} levels"), taus.len()));
         }
-        taus.iter().try_for_each(|&tau| check_tau(tau))?;
+        taus.iter().try_for_each(|&tau| check_share("tau", tau))?;
         // A lower floor would whiten the rounding noise in a singular covariance into signal.
         if !(1e-14..=1.0).contains(&self.ridge) {
             return Err(invalid("ridge", "a value from 1e-14 to 1", self.ridge));

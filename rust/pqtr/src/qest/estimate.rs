@@ -6,7 +6,7 @@ use super::response::check_design;
 use super::weight::Weight;
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
-use crate::linalg::inverse;
+use crate::linalg::{inverse, product};
 use crate::optimise::{Equations, Newton, Root};
 
 /// The settings of a fit. Build it with `..Settings::default()`, since it may gain fields.
@@ -191,11 +191,15 @@ pub(super) fn in_use(coef: ArrayView1<f64>) -> Array1<f64> {
     coef.mapv(|value| if value.is_nan() { 0.0 } else { value })
 }
 
-/// The standard error of `gradient · coef`, in which a dropped parameter counts as 0.
-pub(super) fn standard_error(gradient: &[f64], coef: ArrayView1<f64>, cov: ArrayView2<f64>) -> f64 {
-    let kept = || (0..coef.len()).filter(|&j| !coef[j].is_nan());
-    let variance: f64 =
-        kept().map(|i| gradient[i] * kept().map(|j| cov[[i, j]] * gradient[j]).sum::<f64>()).sum();
+/// The covariance, in which a dropped parameter counts as 0.
+pub(super) fn cov_in_use(coef: ArrayView1<f64>, cov: ArrayView2<f64>) -> Array2<f64> {
+    let entry =
+        |(i, j): (usize, usize)| if (coef[i] + coef[j]).is_nan() { 0.0 } else { cov[[i, j]] };
+    Array2::from_shape_fn(cov.dim(), entry)
+}
+
+/// Rounding can leave a variance just below 0. A NaN stays.
+pub(super) fn standard_error(variance: f64) -> f64 {
     if variance < 0.0 { 0.0 } else { variance.sqrt() }
 }
 
@@ -213,6 +217,8 @@ pub fn linear_predictor(
             format!("{:?}", cov.dim()),
         ));
     }
-    let errors = design.rows().into_iter().map(|row| standard_error(&row.to_vec(), coef, cov));
+    let pulls = product(design, cov_in_use(coef, cov).view());
+    let errors =
+        pulls.outer_iter().zip(design.outer_iter()).map(|(a, b)| standard_error(a.dot(&b)));
     Ok([design.dot(&in_use(coef)), errors.collect()])
 }

@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 
 use super::assembly::Channel;
 use super::estimate::in_use;
+use super::lattice::LOG_RATES;
 use super::poisson;
 use super::response::{check_design, check_levels, check_not_nan};
 use super::scale::{Kind, Standard};
@@ -23,7 +24,11 @@ pub enum Family {
     Gamma,
     /// `(log k, β)`: shape `k` and scale `exp(x'β)`. The log hazard ratios are `−k β`.
     Weibull,
-    /// `β`: a count of mean `exp(x'β + offset)` plus a uniform variable. Complete data only.
+    /// `β`: a count of mean `exp(x'β + offset)`. Complete data only.
+    ///
+    /// A response that is not whole is a count plus a uniform variable, and gets the published
+    /// continuous model unless that disagrees with the fit to the counts, as it does at small rates.
+    /// Predictions are always of the continuous model, which equals the count's at whole numbers.
     Poisson,
     /// `(β_min, β_max)`: uniform between `x'β_min` and `x'β_max`. Complete data only.
     Uniform,
@@ -76,9 +81,7 @@ impl Family {
             Self::Uniform | Self::UniformFromZero => {
                 ("rows whose upper end is above the lower", |[low, high]| high <= low)
             }
-            Self::Poisson => {
-                ("rows with a log rate below 20", |[_, rate]| *rate > poisson::LOG_RATES[1])
-            }
+            Self::Poisson => ("rows with a log rate below 20", |[_, rate]| *rate > LOG_RATES[1]),
             _ => ("rows with a finite predictor", |[_, value]| !value.is_finite()),
         };
         match rows.iter().position(is_outside) {
@@ -97,6 +100,9 @@ impl Family {
     ) -> Result<Array2<f64>> {
         check_levels(levels, design.nrows())?;
         let rows = self.predictors(coef, design, offset)?;
+        if self == Self::Poisson {
+            return Ok(poisson::quantiles(rows.iter().map(|row| row[1]), levels));
+        }
         let standard = self.standard(coef[0]);
         let shared: Vec<f64> = levels
             .iter()
@@ -106,7 +112,6 @@ impl Family {
             let [first, last] = rows[i];
             match self {
                 Self::Normal => last + first.exp() * shared[j],
-                Self::Poisson => poisson::quantile(levels[j], last),
                 Self::Uniform | Self::UniformFromZero => first + levels[j] * (last - first),
                 _ => (last + shared[j]).exp(),
             }

@@ -3,6 +3,7 @@
 use ndarray::{Array1, ArrayView2, array};
 
 use super::assembly::{Assembly, Channel, joined};
+use super::counts::CountModel;
 use super::design::Design;
 use super::estimate::{Coordinates, Estimate, Settings};
 use super::family::Family;
@@ -14,8 +15,11 @@ use super::scale::ScaleModel;
 use super::special::{find_level, normal_quantile};
 use crate::control::Control;
 use crate::error::{Result, invalid};
-use crate::optimise::Evaluation;
+use crate::optimise::{Evaluation, Root};
 use crate::quantile::{rough_quantile, typical_size};
+
+/// The continuous Poisson fit stands if it is within this many standard errors of the counts'.
+const AGREEMENT: f64 = 0.5;
 
 /// Fits a built-in family. The design needs its own column of ones for an intercept.
 ///
@@ -48,16 +52,51 @@ pub fn fit(
     let working = logs.as_ref().unwrap_or(rows);
     let (starts, spread) = starts(family, &assembly, working)?;
     let given = given.map(|given| coordinates.completed(&given, &starts[0]));
-    let starts = given.into_iter().chain(starts);
+    let starts: Vec<_> = given.into_iter().chain(starts).collect();
     let scales =
         assembly.scales(|c| if family.channels()[c] == Channel::Linear { spread } else { 1.0 });
     let equations = equations(family, &assembly, rows, working, settings);
-    let root =
-        control.enter(|| settings.solve(&|theta, _| equations(theta), &scales, starts.map(Ok)))?;
+    let solve = |equations: &FamilyEquations| {
+        settings.solve(&|theta, _| equations(theta), &scales, starts.iter().cloned().map(Ok))
+    };
+    let root = control.enter(|| match family {
+        Family::Poisson => poisson_root(&assembly, rows, settings, &equations, solve),
+        _ => solve(&equations),
+    })?;
 
     let mut estimate = coordinates.estimate(root, rows.used());
     estimate.converged &= orthogonal.is_fixed_by_events(rows, control)?;
     Ok(estimate)
+}
+
+/// The root of the `continuous` model where the counts bear it out, and otherwise theirs.
+fn poisson_root(
+    assembly: &Assembly,
+    rows: &Rows,
+    settings: &Settings,
+    continuous: &FamilyEquations,
+    solve: impl Fn(&FamilyEquations) -> Result<Root>,
+) -> Result<Root> {
+    let model = CountModel::new(&settings.weight);
+    let counts: FamilyEquations = Box::new(|theta| {
+        assembly.evaluate(theta, |i, at, out| {
+            model.row(rows.y[i].floor(), at[0] + rows.offset[i], out).map(|()| 0.0)
+        })
+    });
+    if !are_counts(&rows.y) {
+        let root = solve(continuous)?;
+        let distance = counts(&root.theta.to_vec())?.distance();
+        if settings.maxit == Some(0) || (root.converged && distance < AGREEMENT) {
+            return Ok(root);
+        }
+    }
+    let mut root = solve(&counts)?;
+    root.at.loss = continuous(&root.theta.to_vec())?.loss;
+    Ok(root)
+}
+
+fn are_counts(y: &[f64]) -> bool {
+    y.iter().all(|y| y.fract() == 0.0)
 }
 
 fn checked_rows(family: Family, response: &Response) -> Result<Rows> {
@@ -118,10 +157,11 @@ fn equations<'a>(
         }
         Family::Poisson => {
             let model = PoissonModel::new(weight);
-            let log_gammas: Vec<f64> = rows.y.iter().map(|&y| libm::lgamma(y)).collect();
+            let shift = if are_counts(&rows.y) { 0.5 } else { 0.0 };
+            let log_gammas: Vec<f64> = rows.y.iter().map(|y| libm::lgamma(y + shift)).collect();
             Box::new(move |theta| {
                 assembly.evaluate(theta, |i, at, out| {
-                    model.row(rows.y[i], log_gammas[i], at[0] + rows.offset[i], out)
+                    model.row(rows.y[i] + shift, log_gammas[i], at[0] + rows.offset[i], out)
                 })
             })
         }

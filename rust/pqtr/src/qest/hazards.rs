@@ -1,13 +1,14 @@
 //! Predictions from a proportional hazards model.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Zip, s};
 
-use super::estimate::{in_use, standard_error};
+use super::estimate::{cov_in_use, in_use, standard_error};
 use super::piecewise::Pieces;
 use super::response::{Response, Rows, check_design, check_levels, check_not_nan};
 use super::special::normal_quantile;
-use crate::checks::{check_count, check_memory, check_vector};
+use crate::checks::{check_count, check_memory, check_share, check_vector};
 use crate::error::{Result, invalid};
+use crate::linalg::product;
 
 /// The model `H(t | x) = exp(x'β) H₀(t)`. `H₀` is 0 up to the first knot, and linear between knots
 /// and beyond the last.
@@ -66,21 +67,36 @@ impl Hazards {
         Ok(Array2::from_shape_fn((design.nrows(), pieces), rate))
     }
 
-    /// The hazard that a row meets from one time to another, and its standard error.
-    fn between(
+    /// For each row, and each span of time that `spans` gives it, the hazard that it meets and its
+    /// standard error.
+    fn meet<S: IntoIterator<Item = [f64; 2]>>(
         &self,
-        x: ArrayView1<f64>,
-        rates: ArrayView1<f64>,
-        [from, to]: [f64; 2],
-    ) -> [f64; 2] {
-        let pieces = Pieces(&self.knots);
-        let parts = rates
-            .iter()
-            .enumerate()
-            .map(|(j, rate)| rate * (pieces.exposure(j, to) - pieces.exposure(j, from)));
-        let total: f64 = parts.clone().sum();
-        let gradient: Vec<f64> = x.iter().map(|x| total * x).chain(parts).collect();
-        [total, standard_error(&gradient, self.coef.view(), self.cov.view())]
+        design: ArrayView2<f64>,
+        spans: impl Fn(usize) -> S,
+    ) -> Result<[Vec<f64>; 2]> {
+        let (rates, pieces, width) = (self.rates(design)?, Pieces(&self.knots), design.ncols());
+        let cov = cov_in_use(self.coef.view(), self.cov.view());
+        let (pulls, baseline) =
+            (product(design, cov.slice(s![..width, ..])), cov.slice(s![width.., width..]));
+        let (mut hazards, mut errors, mut parts) = (vec![], vec![], vec![0.0; pieces.count()]);
+        for (i, pull) in pulls.outer_iter().enumerate() {
+            let own = pull.slice(s![..width]).dot(&design.row(i));
+            for [from, to] in spans(i) {
+                for (j, part) in parts.iter_mut().enumerate() {
+                    *part = rates[[i, j]] * (pieces.exposure(j, to) - pieces.exposure(j, from));
+                }
+                // The gradient is the total times the row, and then the parts.
+                let total: f64 = parts.iter().sum();
+                let terms = parts.iter().enumerate().map(|(j, part)| {
+                    let others: f64 =
+                        parts.iter().enumerate().map(|(k, p)| baseline[[j, k]] * p).sum();
+                    part * (2.0 * total * pull[width + j] + others)
+                });
+                errors.push(standard_error(total * total * own + terms.sum::<f64>()));
+                hazards.push(total);
+            }
+        }
+        Ok([hazards, errors])
     }
 
     /// The distribution function and the density at `times`, for each row.
@@ -124,12 +140,9 @@ impl Hazards {
         design: ArrayView2<f64>,
         response: &Response,
     ) -> Result<[Array1<f64>; 2]> {
-        let (rates, rows) = (self.rates(design)?, Rows::new(response)?);
+        let rows = Rows::new(response)?;
         check_count("y", rows.len(), design.nrows())?;
-        let each = (0..rows.len())
-            .map(|i| self.between(design.row(i), rates.row(i), [rows.entry[i], rows.y[i]]));
-        let (expected, errors): (Vec<f64>, Vec<f64>) = each.map(<(f64, f64)>::from).unzip();
-        Ok([expected.into(), errors.into()])
+        Ok(self.meet(design, |i| [[rows.entry[i], rows.y[i]]])?.map(Array1::from))
     }
 
     /// The martingale residuals and the deviance residuals.
@@ -158,25 +171,24 @@ impl Hazards {
         level: f64,
     ) -> Result<Curves> {
         check_vector("times", times, times.len())?;
-        check_memory(7.0 * design.nrows() as f64 * times.len() as f64)?;
-        if !(level > 0.0 && level < 1.0) {
-            return Err(invalid("level", "a value strictly between 0 and 1", level));
-        }
-        let (rates, reach) = (self.rates(design)?, normal_quantile(0.5 + 0.5 * level));
-        let hazards = Array2::from_shape_fn((design.nrows(), times.len()), |(i, j)| {
-            self.between(design.row(i), rates.row(i), [f64::NEG_INFINITY, times[j]])
+        check_memory(6.0 * design.nrows() as f64 * times.len() as f64)?;
+        check_share("level", level)?;
+        let reach = normal_quantile(0.5 + 0.5 * level);
+        let spans = |_| times.iter().map(|&time| [f64::NEG_INFINITY, time]);
+        let [cumulative, standard_error] = self.meet(design, spans)?.map(|values| {
+            Array2::from_shape_vec((design.nrows(), times.len()), values).expect("whole rows")
         });
-        let limit = |[hazard, error]: [f64; 2], side: f64| match band {
+        let limit = |hazard: f64, error: f64, side: f64| match band {
             _ if hazard == 0.0 => 1.0,
             Band::Log => (side * reach * error - hazard).exp(),
             Band::LogLog => (-hazard * (-side * reach * error / hazard).exp()).exp(),
             Band::Plain => (-hazard).exp() * (1.0 + side * reach * error),
         };
-        Ok(Curves {
-            survival: hazards.mapv(|[hazard, _]| (-hazard).exp()),
-            cumulative: hazards.mapv(|[hazard, _]| hazard),
-            standard_error: hazards.mapv(|[_, error]| error),
-            band: [-1.0, 1.0].map(|side| hazards.mapv(|both| limit(both, side).clamp(0.0, 1.0))),
-        })
+        let band = [-1.0, 1.0].map(|side| {
+            let pairs = Zip::from(&cumulative).and(&standard_error);
+            pairs.map_collect(|&hazard, &error| limit(hazard, error, side).clamp(0.0, 1.0))
+        });
+        let survival = cumulative.mapv(|hazard| (-hazard).exp());
+        Ok(Curves { survival, cumulative, standard_error, band })
     }
 }

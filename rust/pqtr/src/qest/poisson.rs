@@ -3,17 +3,13 @@
 //! At a fixed level a row's integrals are smooth in the log rate. So they are tabulated by level on
 //! a lattice of log rates, and interpolated across it.
 
-use std::sync::OnceLock;
+use ndarray::Array2;
 
 use super::assembly::RowTerms;
+use super::lattice::Lattice;
 use super::special::{find_level, gamma_tails, log_gamma_density, rise};
 use super::table::{Entry, Key, Point, Span, Table};
 use super::weight::Weight;
-
-/// The log rates that the model can take: means from 1e-13 to 5e8.
-pub(super) const LOG_RATES: [f64; 2] = [-30.0, 20.0];
-/// Tables for each unit of log rate.
-const PER_UNIT: f64 = 3.0;
 
 /// At an integer `t`, the first is the probability of a count below `t`.
 pub(super) fn tails(t: f64, log_rate: f64) -> [f64; 2] {
@@ -27,12 +23,30 @@ pub(super) fn distribution(t: f64, log_rate: f64) -> (f64, f64) {
     (here[0], rise(here, tails(t + step, log_rate)) / step)
 }
 
-pub(super) fn quantile(p: f64, log_rate: f64) -> f64 {
-    let Span { low, high, .. } = span(log_rate);
-    find_level(|t| tails(t, log_rate), p, [(2.0 * low - high).max(0.0), 2.0 * high - low])
+/// A row of quantiles for each log rate.
+pub(super) fn quantiles(
+    log_rates: impl ExactSizeIterator<Item = f64>,
+    levels: &[f64],
+) -> Array2<f64> {
+    let logs_at = |log_rate: f64| -> Vec<f64> {
+        let Span { low, high, .. } = span(log_rate);
+        let range = [(2.0 * low - high).max(0.0), 2.0 * high - low];
+        levels.iter().map(|&p| find_level(|t| tails(t, log_rate), p, range).ln()).collect()
+    };
+    let (mut logs, lattice) = (Array2::zeros((log_rates.len(), levels.len())), Lattice::new(160.0));
+    for (mut row, log_rate) in logs.outer_iter_mut().zip(log_rates) {
+        let mut add = |values: &[f64], share: f64| {
+            row.iter_mut().zip(values).for_each(|(sum, value)| *sum += share * value);
+        };
+        match lattice.around(log_rate, logs_at) {
+            Ok(points) => points.into_iter().for_each(|(values, share, _)| add(values, share)),
+            Err(_) => add(&logs_at(log_rate), 1.0),
+        }
+    }
+    logs.mapv_into(f64::exp)
 }
 
-fn span(log_rate: f64) -> Span {
+pub(super) fn span(log_rate: f64) -> Span {
     let (rate, root) = (log_rate.exp(), (0.5 * log_rate).exp());
     // Below a rate of 1, the upper tail is about exponential in `t · log(rate)`.
     let tail = 1.0 / (1.0 + 0.5 * (-log_rate).max(0.0));
@@ -43,33 +57,28 @@ fn span(log_rate: f64) -> Span {
 /// The integrals of the quantile function's derivative, of 1, and of the quantile less the rate.
 pub(super) struct PoissonModel<'a> {
     weight: &'a Weight,
-    /// Each is built when a row first needs it, along with its entry at level 0.
-    tables: Vec<OnceLock<(Table<3>, Entry<3>)>>,
+    /// Each with its entry at level 0.
+    tables: Lattice<(Table<3>, Entry<3>)>,
 }
 
 impl<'a> PoissonModel<'a> {
     pub(super) fn new(weight: &'a Weight) -> Self {
-        let count = ((LOG_RATES[1] - LOG_RATES[0]) * PER_UNIT) as usize + 4;
-        Self { weight, tables: (0..count).map(|_| OnceLock::new()).collect() }
+        Self { weight, tables: Lattice::new(3.0) }
     }
 
-    fn table(&self, index: usize) -> &(Table<3>, Entry<3>) {
-        self.tables[index].get_or_init(|| {
-            let log_rate = LOG_RATES[0] + (index as f64 - 1.0) / PER_UNIT;
-            let table = Table::new(span(log_rate), Key::Level, self.weight, |t| {
-                let (_, density) = distribution(t, log_rate);
-                let slope =
-                    if density > 0.0 { log_gamma_density(t, log_rate) / density } else { 0.0 };
-                Point {
-                    tails: tails(t, log_rate),
-                    density,
-                    functions: [slope, 1.0, t - log_rate.exp()],
-                    mark: 0.0,
-                }
-            });
-            let origin = table.at(-1.0);
-            (table, origin)
-        })
+    fn table(&self, log_rate: f64) -> (Table<3>, Entry<3>) {
+        let table = Table::new(span(log_rate), Key::Level, self.weight, |t| {
+            let (_, density) = distribution(t, log_rate);
+            let slope = if density > 0.0 { log_gamma_density(t, log_rate) / density } else { 0.0 };
+            Point {
+                tails: tails(t, log_rate),
+                density,
+                functions: [slope, 1.0, t - log_rate.exp()],
+                mark: 0.0,
+            }
+        });
+        let origin = table.at(-1.0);
+        (table, origin)
     }
 
     /// `log_gamma` is `ln Γ(y)`, which no iteration changes.
@@ -80,22 +89,11 @@ impl<'a> PoissonModel<'a> {
         log_rate: f64,
         out: RowTerms,
     ) -> Result<f64, &'static str> {
-        if !(LOG_RATES[0]..LOG_RATES[1]).contains(&log_rate) {
-            return Err("the log rate is outside -30 to 20");
-        }
+        let tables = self.tables.around(log_rate, |at| self.table(at))?;
         let (rate, level) = (log_rate.exp(), tails(y, log_rate)[0]);
         let level_change = -(y * log_rate - rate - log_gamma).exp();
-        let place = (log_rate - LOG_RATES[0]) * PER_UNIT;
-        let (first, t) = (place as usize, place - (place as usize) as f64);
-        // Lagrange's cubic through the lattice points at -1, 0, 1 and 2, and its derivative.
-        let (a, b, c, d) = (t + 1.0, t, t - 1.0, t - 2.0);
-        let factors =
-            [([b, c, d], -1.0 / 6.0), ([a, c, d], 0.5), ([a, b, d], -0.5), ([a, b, c], 1.0 / 6.0)];
         let mut loss = 0.0;
-        for (index, ([a, b, c], factor)) in (first..).zip(factors) {
-            let (share, share_change) =
-                (factor * a * b * c, factor * PER_UNIT * (a * b + b * c + a * c));
-            let (table, origin) = self.table(index);
+        for ((table, origin), share, share_change) in tables {
             let entry = table.at(level);
             let [score, one, excess] = std::array::from_fn(|k| origin.above[k] - entry.below[k]);
             out.score[0] += share * score;

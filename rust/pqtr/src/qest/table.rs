@@ -49,6 +49,10 @@ pub(super) struct Table<const N: usize> {
     keys: Vec<f64>,
     cells: Vec<Cell<N>>,
     end: f64,
+    /// For equal stretches of the keys' range, the cells that start in earlier ones. They spare a
+    /// look-up most of its search.
+    guides: Vec<u32>,
+    stretches_per_key: f64,
 }
 
 /// `A` and `R` at one key, and their derivatives in it.
@@ -136,13 +140,31 @@ impl<const N: usize> Table<N> {
                 cubic(start, from_fn(|k| end[k] - start[k]), [slope(0, start), slope(1, end)]);
             upper = totals[0];
         }
-        Self { keys, cells, end: nodes.last().map_or(f64::NAN, key_of) }
+        let (end, stretches) = (nodes.last().map_or(f64::NAN, key_of), 16 * keys.len());
+        let stretches_per_key = stretches as f64 / (end - keys.first().unwrap_or(&0.0));
+        let mut table =
+            Self { keys, cells, end, guides: vec![0; stretches + 2], stretches_per_key };
+        for index in 0..table.keys.len() {
+            let stretch = table.stretch(table.keys[index]);
+            table.guides[stretch + 1] += 1;
+        }
+        (1..stretches + 2).for_each(|at| table.guides[at] += table.guides[at - 1]);
+        table
+    }
+
+    #[inline(always)]
+    fn stretch(&self, key: f64) -> usize {
+        let place = (key - self.keys.first().unwrap_or(&0.0)) * self.stretches_per_key;
+        (place as u32 as usize).min(self.guides.len() - 2)
     }
 
     /// Beyond its ends a table is constant. One that could not be built gives NaN.
     #[inline(always)]
     pub(super) fn at(&self, key: f64) -> Entry<N> {
-        let index = self.keys.partition_point(|&start| start <= key).saturating_sub(1);
+        let stretch = self.stretch(key);
+        let [before, through] = [stretch, stretch + 1].map(|at| self.guides[at] as usize);
+        let started = before + self.keys[before..through].partition_point(|&start| start <= key);
+        let index = started.saturating_sub(1);
         let Some(cell) = self.cells.get(index) else {
             let [below, above, below_slope, above_slope] = [[f64::NAN; N]; 4];
             return Entry { key, below, above, below_slope, above_slope, mark: f64::NAN };

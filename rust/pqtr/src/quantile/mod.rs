@@ -11,7 +11,7 @@ mod vertex;
 
 use ndarray::{Array1, ArrayView1, ArrayView2, Axis};
 
-use crate::checks::{check_matrix, check_table_memory, check_tau, check_vector, check_weights};
+use crate::checks::{check_matrix, check_share, check_table_memory, check_vector, check_weights};
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{Basis, Columns, largest};
@@ -91,7 +91,7 @@ pub fn quantile_regression(
     control: &Control,
 ) -> Result<QuantileFit> {
     let (count, width) = design.dim();
-    check_tau(tau)?;
+    check_share("tau", tau)?;
     solver.check()?;
     check_table_memory((count, width), 2)?;
     check_matrix("A", design, count)?;

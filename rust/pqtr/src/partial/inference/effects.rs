@@ -7,7 +7,8 @@ use rand::RngExt;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::resampling::Resampling;
-use crate::error::{Error, Result, invalid};
+use crate::checks::check_share;
+use crate::error::{Error, Result};
 use crate::linalg::{Basis, Columns, dot, largest, norm};
 use crate::partial::options::{Data, Options};
 use crate::partial::reduction::Plan;
@@ -45,9 +46,7 @@ pub struct Effect {
 impl Effect {
     /// The lower and the upper confidence limit, which are infinite if there is a doubt.
     pub fn interval(&self, level: f64) -> Result<[f64; 2]> {
-        if !(level > 0.0 && level < 1.0) {
-            return Err(invalid("level", "a value strictly between 0 and 1", level));
-        }
+        check_share("level", level)?;
         let reach = match StudentsT::new(0.0, 1.0, self.degrees_of_freedom.min(1e4)) {
             Ok(t) if self.doubt.is_none() => t.inverse_cdf(0.5 + level / 2.0) * self.std_error,
             _ => f64::INFINITY,
