@@ -73,3 +73,10 @@ impl QuantileFunction for Callback<'_> {
         })
     }
 }
+
+/// Runs Python code that supplies subjects, from any thread.
+pub(crate) fn reading<T>(job: impl FnOnce(Python<'_>) -> PyResult<T>) -> pqtr::Result<T> {
+    let attached =
+        |py: Python<'_>| job(py).map_err(|error| Error::Read(error.value(py).to_string()));
+    Python::try_attach(attached).ok_or(Error::Interrupted)?
+}

@@ -10,12 +10,11 @@ mod qest_results;
 mod quantile;
 mod runner;
 mod scans;
+mod shares;
 mod targeted;
 
 #[pyo3::pymodule]
 mod _core {
-    #[pymodule_export]
-    use crate::cluster::{share_products, share_scores, share_totals};
     #[pymodule_export]
     use crate::inference::{
         bootstrap, cross_validate, difference_test, effect_interval, permutation_test,
@@ -32,6 +31,8 @@ mod _core {
     };
     #[pymodule_export]
     use crate::quantile::quantile_regression;
+    #[pymodule_export]
+    use crate::shares::{share_products, share_scores, share_totals};
     #[pymodule_export]
     use crate::targeted::{coef_covariance, fit_targeted, predict_targeted, spiked_covariance};
 

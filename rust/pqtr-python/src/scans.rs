@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use crate::arrays::Held;
+use crate::callbacks::reading;
 use crate::cluster::Cluster;
 
 /// Subjects in memory, of an element type that the crate reads in place.
@@ -40,13 +41,6 @@ fn in_place(data: &Bound<'_, PyAny>) -> Option<Box<dyn InPlace>> {
         })
     }
     [of::<f64>, of::<f32>, of::<i16>, of::<u8>, of::<u16>, of::<i32>].iter().find_map(|of| of(data))
-}
-
-/// Runs Python code that supplies subjects, from any thread.
-pub(crate) fn reading<T>(job: impl FnOnce(Python<'_>) -> PyResult<T>) -> pqtr::Result<T> {
-    let attached =
-        |py: Python<'_>| job(py).map_err(|error| Error::Read(error.value(py).to_string()));
-    Python::try_attach(attached).ok_or(Error::Interrupted)?
 }
 
 /// The Python layer's `Scans`: subjects to read in place, or else to fetch a block at a time.

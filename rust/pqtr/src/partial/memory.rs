@@ -1,11 +1,13 @@
 //! About how much memory a call will hold, so that it can be refused before it starts.
 
 use super::options::Data;
-use super::reduction::SHORT_VECTOR;
 use crate::checks::check_memory;
 use crate::control::Control;
 use crate::error::Result;
 use crate::tensor::MAX_AXIS;
+
+/// Up to this length, a plain vector's covariance costs less than two more passes per direction.
+pub(super) const SHORT_VECTOR: usize = 1024;
 
 /// The fits that a call holds at one time.
 pub(super) struct Workload {

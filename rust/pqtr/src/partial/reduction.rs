@@ -3,6 +3,7 @@
 use ndarray::{ArcArrayD, Array2, ArrayViewD, Axis, Zip};
 
 use super::directions::Deflation;
+use super::memory::SHORT_VECTOR;
 use super::options::{Data, Options};
 use super::residual::working_residual;
 use super::sample::Sample;
@@ -12,8 +13,6 @@ use crate::error::{Error, Result};
 use crate::linalg::{largest, norm, scatter};
 use crate::tensor::{Moments, SubjectSet, cells, moments_of_sets, project_onto_each};
 
-/// Up to this length, a plain vector's covariance costs less than two more passes per direction.
-pub(super) const SHORT_VECTOR: usize = 1024;
 /// A cross-moment below this share of the spreads of its two factors is rounding noise.
 const UNCORRELATED: f64 = 1e-11;
 

@@ -1,8 +1,8 @@
 //! From a fit near the minimum to a vertex that is proved to be one.
 
+use super::order::{rough_quantile, typical_size};
 use super::simplex::{Outcome, Position, Simplex};
 use super::vertex::Vertex;
-use super::{rough_quantile, typical_size};
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Columns, norm, scatter};

@@ -4,15 +4,39 @@
 //! Each step lowers that quadratic within the plane of the gradient and the previous step. This
 //! costs two products with `A`, not a factorisation, and on an orthonormal basis loses little.
 
-use super::{Solver, rough_quantile, typical_size};
+use super::order::{rough_quantile, typical_size};
 use crate::control::Control;
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::linalg::{Columns, add_scaled, dot, lane_sums, norm, vectorised};
 
 /// ε at the first and the last step, over a typical residual.
 const SMOOTHING: [f64; 2] = [0.3, 0.005];
 /// Any factor below 2 still lowers the quadratic, and the loss is flatter than it.
 const OVERSHOOT: f64 = 1.6;
+
+/// Limits on the MM phase. They change the time taken, not the result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Solver {
+    /// The most MM steps.
+    pub maxit: usize,
+    /// MM ends once a step is below this share of a typical residual.
+    pub tol: f64,
+}
+
+impl Default for Solver {
+    fn default() -> Self {
+        Self { maxit: 200, tol: 1e-8 }
+    }
+}
+
+impl Solver {
+    pub(crate) fn check(self) -> Result<()> {
+        match self.tol >= 0.0 && self.tol.is_finite() {
+            true => Ok(()),
+            false => Err(invalid("tol", "a finite value of at least 0", self.tol)),
+        }
+    }
+}
 
 /// Coordinates near the minimum.
 pub(super) fn approach(

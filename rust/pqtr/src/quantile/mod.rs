@@ -5,6 +5,7 @@
 
 mod finish;
 mod mm;
+mod order;
 mod rank_scores;
 mod simplex;
 mod vertex;
@@ -16,33 +17,11 @@ use crate::control::Control;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{Basis, Columns, largest};
 pub(crate) use finish::Solution;
+pub use mm::Solver;
+pub(crate) use order::{order_statistic, order_statistics, rough_quantile, typical_size};
 
 /// A column is dropped if the others explain all but this share of its length.
 const DEPENDENT: f64 = 1e-11;
-
-/// Limits on the MM phase. They change the time taken, not the result.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Solver {
-    /// The most MM steps.
-    pub maxit: usize,
-    /// MM ends once a step is below this share of a typical residual.
-    pub tol: f64,
-}
-
-impl Default for Solver {
-    fn default() -> Self {
-        Self { maxit: 200, tol: 1e-8 }
-    }
-}
-
-impl Solver {
-    pub(crate) fn check(self) -> Result<()> {
-        match self.tol >= 0.0 && self.tol.is_finite() {
-            true => Ok(()),
-            false => Err(invalid("tol", "a finite value of at least 0", self.tol)),
-        }
-    }
-}
 
 /// The result of [`quantile_regression`].
 #[derive(Clone, Debug)]
@@ -167,48 +146,4 @@ pub(crate) fn solve(
     let mut solution = finish::finish(basis, &y, tau, start, control)?;
     solution.coordinates.iter_mut().chain(&mut solution.residuals).for_each(|value| *value *= unit);
     Ok(solution)
-}
-
-/// The value of the given rank, from 0. It reorders `values`.
-pub(crate) fn order_statistic(values: &mut [f64], rank: usize) -> f64 {
-    *values.select_nth_unstable_by(rank, f64::total_cmp).1
-}
-
-/// The values of these ranks, from 0, when each of `values` is repeated as often as its mass says.
-pub(crate) fn order_statistics<const N: usize>(
-    mut values: Vec<f64>,
-    masses: Option<&[f64]>,
-    ranks: [f64; N],
-) -> [f64; N] {
-    let last = values.len() - 1;
-    let Some(masses) = masses else {
-        return ranks.map(|rank| order_statistic(&mut values, last.min(rank as usize)));
-    };
-    let mut pairs: Vec<(f64, f64)> = values.into_iter().zip(masses.iter().copied()).collect();
-    pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    pairs.iter_mut().fold(0.0, |before, (_, mass)| {
-        *mass += before;
-        *mass
-    });
-    ranks.map(|rank| pairs[last.min(pairs.partition_point(|pair| pair.1 < rank.floor() + 0.5))].0)
-}
-
-/// About the `share`-quantile of the finite values among `value(0..count)`, from a spaced sample.
-pub(crate) fn rough_quantile(
-    count: usize,
-    share: f64,
-    value: impl Fn(usize) -> f64,
-) -> Option<f64> {
-    // An odd step avoids most periods that rows in a designed order have.
-    let step = (count / (64 + count.isqrt() * 4)) | 1;
-    let finite = |step| (0..count).step_by(step).map(&value).filter(|v| v.is_finite()).collect();
-    let mut sample = [step, 1].into_iter().map(finite).find(|s: &Vec<f64>| !s.is_empty())?;
-    let rank = (share * (sample.len() - 1) as f64).round() as usize;
-    Some(order_statistic(&mut sample, rank))
-}
-
-/// The median size of the values that are not zero, which neither ties nor outliers disturb.
-pub(crate) fn typical_size(count: usize, value: impl Fn(usize) -> f64) -> f64 {
-    let size = |i| Some(value(i).abs()).filter(|&size| size > 0.0).unwrap_or(f64::NAN);
-    rough_quantile(count, 0.5, size).unwrap_or(1.0)
 }

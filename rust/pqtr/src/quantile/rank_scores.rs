@@ -1,6 +1,6 @@
 //! The one set of optimal rank scores that depends neither on the row order nor on the path.
 
-use super::Solution;
+use super::finish::Solution;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Columns, add_scaled, dot, gram, norm, solve_positive};

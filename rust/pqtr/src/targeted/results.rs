@@ -6,8 +6,8 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, linalg::kron};
 
 use super::descent::Descent;
 use super::objective::{Point, sandwich};
+use super::options::{Criterion, Options};
 use super::spectrum::Spectrum;
-use super::{Criterion, Options};
 use crate::checks::{check_matrix, check_memory};
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{cholesky_and_inverse, gram, largest, product};

@@ -2,9 +2,8 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
 
-use super::Options;
-use crate::checks::check_matrix;
-use crate::checks::check_table_memory;
+use super::options::Options;
+use crate::checks::{check_matrix, check_table_memory};
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{
