@@ -1,5 +1,7 @@
 """The parts of a fit, several quantiles, cross-validation and reports."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorly
@@ -71,6 +73,15 @@ def test_a_very_long_vector():
 def test_the_default_grid(n, shape, largest):
     X, y, _ = simulate(n, shape)
     assert pqtr_cv(X, y).u_grid == [(d,) * len(shape) for d in range(1, largest + 1)]
+
+
+@pytest.mark.parametrize("axis", [1, 2, 3])
+def test_an_axis_of_length_one_changes_no_fit(axis):
+    X, y, _ = simulate(60, (7, 6), seed=3)
+    for fit in (pqtr, partial(pqtr, u=3), pqtr_cv):
+        found, expected = fit(np.expand_dims(X, axis), y), fit(X, y)
+        assert_close(found.coef.squeeze(), expected.coef, 1e-9)
+    assert len(found.u_grid) == len(expected.u_grid) > 1
 
 
 def test_random_folds_are_even_and_follow_the_seed():

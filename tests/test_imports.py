@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 def rust_imports(file, source):
     code = re.sub(r"//.*", "", file.read_text().split("#[cfg(test)]\nmod tests {")[0])
     for start, path in re.findall(r"\b(super|crate)::([\w:]*)", code):
-        place = file.parent if start == "super" else source
+        place = file.parents[file.stem == "mod"] if start == "super" else source
         for part in filter(None, path.split("::")):
             if (place / part).is_dir() or (place / f"{part}.rs").exists():
                 place /= part

@@ -113,8 +113,7 @@ pub(crate) fn fit_cv(
     u_grid: Option<Vec<Vec<usize>>>,
     split: Split,
 ) -> PyResult<Vec<Bound<'_, PyDict>>> {
-    let Split(nfolds, folds, groups, seed) = split;
-    let cv = CvOptions { u_grid, nfolds, folds, groups, seed };
+    let cv = CvOptions::new(u_grid, split.into());
     let tuned = problem
         .run(py, LONG, move |data, taus, options| pqtr::fit_cv(data, taus, &cv, &options))?;
     let (fits, searches): (_, Vec<_>) =

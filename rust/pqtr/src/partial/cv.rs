@@ -28,9 +28,23 @@ pub struct CvOptions {
     pub seed: u64,
 }
 
+impl CvOptions {
+    /// These candidates, or the default ones, in the folds that [`fit_refined`](crate::fit_refined)
+    /// and the others take.
+    pub fn new(u_grid: Option<Vec<Vec<usize>>>, folds: Folds) -> Self {
+        let Folds { count, labels, groups, seed } = folds;
+        Self { u_grid, nfolds: count, folds: labels, groups, seed }
+    }
+
+    fn division(&self) -> Folds {
+        let Self { nfolds, folds, groups, seed, .. } = self.clone();
+        Folds { count: nfolds, labels: folds, groups, seed }
+    }
+}
+
 impl Default for CvOptions {
     fn default() -> Self {
-        Self { u_grid: None, nfolds: 5, folds: None, groups: None, seed: 0 }
+        Self::new(None, Folds::default())
     }
 }
 
@@ -77,8 +91,7 @@ pub fn fit_cv(data: &Data, taus: &[f64], cv: &CvOptions, options: &Options) -> R
     options.refuse_u()?;
     let options = &options.checked(data, taus, 16)?;
     let control = &options.control;
-    let CvOptions { nfolds: count, folds: labels, groups, seed, .. } = cv.clone();
-    let groups = &Folds { count, labels, groups, seed }.assign(data.y.len())?;
+    let groups = &cv.division().assign(data.y.len())?;
     let samples = &Sample::all_and_each_fold(data, groups, control)?;
     let grid = grid(cv, data.x.shape(), samples)?;
     let widest = widest(&grid, samples)?;
@@ -109,12 +122,13 @@ fn grid(cv: &CvOptions, shape: &[usize], samples: &[Sample]) -> Result<Vec<Vec<u
         }
         Some(grid) => grid.iter().map(|u| per_axis("u_grid", u, shape)).collect(),
         None => {
-            let root = samples[0].root_of_room(shape.len(), MAX_DEFAULT + 1);
-            let last = shape.iter().fold(root - 1, |last, &len| last.min(len));
-            let smallest = samples.iter().map(|sample| sample.y.len()).min().unwrap_or(0);
-            let fits = |d: &usize| samples[0].base().count() + d.pow(shape.len() as u32) < smallest;
-            let sizes = std::iter::once(1).chain((2..=last).filter(fits));
-            Ok(sizes.map(|d| vec![d; shape.len()]).collect())
+            let last = samples[0].root_of_room(shape, MAX_DEFAULT + 1) - 1;
+            let fits = |u: &Vec<usize>| {
+                let smallest = samples.iter().map(|sample| sample.y.len()).min().unwrap_or(0);
+                samples[0].base().count() + u.iter().product::<usize>() < smallest
+            };
+            let larger = (2..=last).map_while(|d| per_axis("u_grid", &[d], shape).ok());
+            Ok(std::iter::once(vec![1; shape.len()]).chain(larger.filter(fits)).collect())
         }
     }
 }

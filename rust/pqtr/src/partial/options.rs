@@ -147,9 +147,15 @@ impl Options {
     }
 }
 
+/// An axis of length 1 is left at 1, so that it changes no fit.
+fn on_every_axis(count: usize, shape: &[usize]) -> Vec<usize> {
+    let has_others = shape.iter().any(|&len| len > 1);
+    shape.iter().map(|&len| if len == 1 && has_others { 1 } else { count }).collect()
+}
+
 /// One number of directions for each axis of `shape`.
 pub(super) fn per_axis(argument: &'static str, u: &[usize], shape: &[usize]) -> Result<Vec<usize>> {
-    let each = if let [all] = u { vec![*all; shape.len()] } else { u.to_vec() };
+    let each = if let [all] = u { on_every_axis(*all, shape) } else { u.to_vec() };
     if each.len() != shape.len() {
         let expected =
             format!("one integer, or one for each of the {} axes of a subject", shape.len());

@@ -152,7 +152,9 @@ impl Plan<'_> {
                     Some(u) => {
                         (0..order).filter(|&k| twins[k] == axis).fold(0, |most, k| most.max(u[k]))
                     }
-                    None => signal.eigenvalue_ratio(sample.root_of_room(order, 5).max(2))?,
+                    None => {
+                        signal.eigenvalue_ratio(sample.root_of_room(cross.shape(), 5).max(2))?
+                    }
                 };
                 let covariance = &covariances[axis];
                 Deflation::new(signal, covariance.diag().sum()).run(

@@ -198,8 +198,9 @@ impl Sample {
         }
     }
 
-    /// `⌊(n − 1 − q)^(1 / order)⌋` in integers, or `limit` if that is less.
-    pub(super) fn root_of_room(&self, order: usize, limit: usize) -> usize {
+    /// `⌊(n − 1 − q)^(1 / m)⌋` in integers, for `m` axes longer than 1, or `limit` if that is less.
+    pub(super) fn root_of_room(&self, shape: &[usize], limit: usize) -> usize {
+        let order = shape.iter().filter(|&&len| len > 1).count();
         let room = (self.total().round() as usize).saturating_sub(self.base().count());
         (1..=limit).take_while(|d| d.saturating_pow(order as u32) <= room).count()
     }

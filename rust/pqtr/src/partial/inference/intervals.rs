@@ -84,8 +84,7 @@ fn common_u(
     options: &Options,
 ) -> Result<Vec<usize>> {
     data.refuse_weights()?;
-    let Folds { count, labels, groups, seed } = folds.clone();
-    let cv = CvOptions { u_grid: grid.clone(), nfolds: count.min(5), folds: labels, groups, seed };
+    let cv = CvOptions::new(grid.clone(), Folds { count: folds.count.min(5), ..folds.clone() });
     let tuned = fit_cv(data, taus, &cv, options)?;
     let loss = |at: &usize| -> f64 {
         tuned

@@ -169,15 +169,15 @@ pub(super) fn train(
     seed: u64,
     options: &Options,
 ) -> Result<Vec<Fit>> {
-    let nfolds = number_groups(groups.as_deref(), data.y.len())?.1.clamp(2, 5);
+    let count = number_groups(groups.as_deref(), data.y.len())?.1.clamp(2, 5);
+    let folds = Folds { count, labels: None, groups, seed };
     Ok(match method {
         Method::Plain => fit_quantiles(data, taus, options)?,
         Method::Tuned(grid) => {
-            let cv = CvOptions { u_grid: grid.clone(), nfolds, folds: None, groups, seed };
+            let cv = CvOptions::new(grid.clone(), folds);
             fit_cv(data, taus, &cv, options)?.into_iter().map(|tuned| tuned.fit).collect()
         }
         Method::Refined => {
-            let folds = Folds { count: nfolds, labels: None, groups, seed };
             fit_refined(data, taus, &folds, options)?.into_iter().map(|tuned| tuned.fit).collect()
         }
     })
