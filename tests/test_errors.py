@@ -194,3 +194,9 @@ def test_an_ambiguous_axis_in_predict():
 def test_bad_quantile_regressions(arguments, message):
     with pytest.raises(ValueError, match=message):
         quantile_regression(**{"A": Z, "y": y, **arguments})
+
+
+@pytest.mark.parametrize("name", ["groups", "weights"])
+def test_a_column_name_gets_advice(name):
+    with pytest.raises(TypeError, match=rf"{name}: .* such as table\['site'\]"):
+        pqtr_cv(X, y, **{name: "site"})

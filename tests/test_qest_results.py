@@ -19,6 +19,7 @@ from pqtr import (
     Qnorm,
     Qpois,
     Qunif,
+    Surv,
     invert_quantiles,
     qcoxph,
     qest,
@@ -224,6 +225,30 @@ def test_cox_predictions_agree():
     assert_close(centred["variance"], fit.survfit().cumhaz_std_errors[0] ** 2, 1e-12)
 
 
+def test_new_rows_need_no_event():
+    fit = qcoxph(COX, DATA)
+    for kind in ("expected", "survival"):
+        assert_close(fit.predict(DATA.drop(columns="d"), kind=kind), fit.predict(kind=kind), 1e-14)
+    assert_close(fit.cdf(DATA.drop(columns=["z", "d"])), fit.levels, 1e-14)
+    span = Surv  # noqa: F841  (the formula reads it)
+    other = qcoxph(COX.replace("Surv", "span"), DATA)
+    assert_close(other.predict(DATA, kind="expected"), fit.predict(kind="expected"), 1e-14)
+
+
+def test_the_table_of_curves():
+    curves = qcoxph(COX, DATA).survfit(DATA[:3], [0.5, 1], band="none")
+    last = curves.table().iloc[-1]
+    assert (last["curve"], last["time"]) == (curves.labels[2], 1)
+    assert (last["survival"], last["at_risk"]) == (curves.survival[2, 1], curves.at_risk[1])
+    assert curves.table()["survival"].tolist() == curves.survival.ravel().tolist()
+
+
+def test_the_table_has_the_wald_p_values():
+    table = qcoxph(COX, DATA).table()
+    expected = 2 * stats.norm.sf(np.abs(table["estimate"] / table["std_error"]))
+    assert_allclose(table["p_value"], expected, rtol=1e-10)
+
+
 def test_survival_bands():
     fit, times = qcoxph(COX, DATA), [0, 0.5, 1, 4]
     curves = {
@@ -353,6 +378,7 @@ def spoiled(column, value):
         ({"weights": "w"}, "weights: expected a column"),
         ({"offset": "x"}, "only the Poisson family"),
         ({"Q": Qpois()}, "complete data"),
+        ({"seed": 1}, "unexpected keyword argument 'seed'; the controls are tol"),
         ({"Q": Qunif()}, "complete data"),
         ({"Q": Qnorm}, r"a family such as Qnorm\(\)"),
         ({"start": [0, 1]}, "start: expected 5 values"),
@@ -393,6 +419,7 @@ def test_an_exception_in_q_reaches_the_caller_with_a_note():
         (lambda: qlm(COX, DATA), "complete data"),
         (lambda: wtrunc(0.6, 0.5), "a sum below 1"),
         (lambda: qcoxph(COX, DATA).predict({"x": 0.5, "site": "hull"}), "never saw"),
+        (lambda: qlm("y ~ C(d + 0)", DATA).predict({"d": 7}), r"is 7(\.0)?, a level that the fit"),
         (lambda: qcoxph(COX, DATA).predict({"site": "york"}), "a column named x"),
         (lambda: qcoxph(COX, DATA).predict({"x": np.nan, "site": "york"}), "x is missing"),
         (lambda: qcoxph(COX, DATA).survfit(times=[]), "times: expected"),

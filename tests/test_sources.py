@@ -151,6 +151,9 @@ def test_the_map_goes_back_to_the_images_space(tmp_path):
         fit.predict([elsewhere])
     with pytest.raises(ValueError, match="the mask has a different affine from X"):
         pqtr(paths, y, mask=elsewhere)
+    levels = (fits := pqtr(paths, y, [0.2, 0.8])).to_nifti()
+    assert_array_equal(levels.get_fdata()[..., 1], fits[1].coef)
+    assert_array_equal(levels.affine, AFFINE)
     with pytest.raises(ValueError, match="affine: expected"):
         pqtr(X, y).to_nifti()
 

@@ -72,7 +72,7 @@ class _Writer:
             return {"timedelta": [value.days, value.seconds, value.microseconds]}
         if callable(value):
             return {"function": None}
-        raise TypeError(f"a value of type {type(value).__name__} cannot be saved: {value!r:.60}")
+        raise _unsavable(value)
 
     def _instance(self, value: Any) -> Node:
         place, kind = len(self.objects), type(value).__name__
@@ -103,7 +103,11 @@ class _Writer:
             return {"Period": [str(value), value.freqstr]}
         if value is pd.NA or value is pd.NaT:
             return None
-        raise TypeError(f"a value of type {type(value).__name__} cannot be saved: {value!r:.60}")
+        raise _unsavable(value)
+
+
+def _unsavable(value: Any) -> TypeError:
+    return TypeError(f"a value of type {type(value).__name__} cannot be saved: {value!r:.60}")
 
 
 class _Reader:

@@ -128,12 +128,22 @@ def flatten(name: str, array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
+def _refuse_name(name: str, values: Any) -> None:
+    """Only a call that takes a formula has a table to look a column up in."""
+    if isinstance(values, str):
+        raise TypeError(
+            f"{name}: expected a value for each subject, such as table[{values!r}], got text"
+        )
+
+
 def vector(name: str, values: Any) -> Floats:
+    _refuse_name(name, values)
     return flatten(name, floats(name, values))
 
 
 def labels(name: str, values: Any) -> list[Any]:
     """One label for each subject, none missing."""
+    _refuse_name(name, values)
     if isinstance(values, list | tuple):
         values = np.array(values, dtype=object)  # or a NaN among text would become "nan"
     entries: list[Any] = flatten(name, as_array(name, values)).tolist()

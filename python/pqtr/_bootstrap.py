@@ -16,7 +16,7 @@ from ._fit import Fit
 from ._geometry import Indices, edge_sums, is_symmetric
 from ._images import to_nifti
 from ._partial import build_fits
-from ._problem import Dimensions, Ties, dimensions, make_draws, make_problem
+from ._problem import Arrays, Dimensions, Ties, Tuning, dimensions, make_draws, make_problem
 from ._progress import watched
 from ._report import FitWarning, Report, fields, table
 from ._result import Result
@@ -167,19 +167,8 @@ def bootstrap(
     groups
         A label for each subject. Whole groups are resampled, so there must be at least 5.
     """
-    problem = make_problem(
-        X,
-        y,
-        tau,
-        Z,
-        subject_axis=subject_axis,
-        mask=mask,
-        labels=labels,
-        n_jobs=n_jobs,
-        ties=ties,
-        ridge=ridge,
-        groups=groups,
-    )
+    arrays = Arrays(X, subject_axis, mask, labels)
+    problem = make_problem(arrays, y, tau, Z, n_jobs, Tuning(ridge, ties), groups=groups)
     draws = make_draws("replicates", replicates, groups, seed)
     with watched(problem, "bootstrap", progress) as problem:
         fits, described = _core.bootstrap(problem, dimensions("u", u), draws)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core, _plots
-from ._arguments import Floats, floats, real
+from ._arguments import Floats, choice, floats, real
 from ._formula import Names, caller_names
-from ._qfit import Estimate, Rows, level_list, responses
+from ._qfit import Estimate, Rows, level_list
 from ._report import table
 from ._result import Result
 from ._tables import naming_rows
@@ -47,6 +47,19 @@ class SurvivalCurves(Result):
     censored: Floats
     labels: list[str]
     """The covariates of each curve."""
+
+    def table(self) -> DataFrame:
+        """A row for each curve and time."""
+        import pandas as pd
+
+        index = pd.MultiIndex.from_product([self.labels, self.times], names=["curve", "time"])
+        names = ("survival", "lower", "upper", "cumhaz", "cumhaz_std_errors")
+        columns = {
+            name: np.broadcast_to(values, self.survival.shape).ravel()
+            for name in (*names, "at_risk", "events", "censored")
+            if (values := getattr(self, name)) is not None
+        }
+        return pd.DataFrame(columns, index).reset_index()
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws the curves with their bands."""
@@ -98,7 +111,8 @@ class CoxFit(Estimate):
 
         `kind` is "lp" (the log hazard ratio to the mean covariates; the default), "risk" (that
         ratio), "expected" (the hazard met from entry to the row's time), "survival" (over that
-        span) or "quantile" (the default with `p`; a column for each level).
+        span) or "quantile" (the default with `p`; a column for each level). For survival at other
+        times, call `survfit`.
         """
         if kind == "quantile" or (kind is None and p is not None):
             design = self._rows(newdata, caller_names(1)).design
@@ -115,16 +129,16 @@ class CoxFit(Estimate):
 
     def cdf(self, newdata: Any = None) -> Floats:
         """The probability of failure by each new row's time."""
-        rows = self._rows(newdata, caller_names(1), "time")
-        return self._distribution(rows, responses(rows))[0]
+        rows = self._rows(newdata, caller_names(1))
+        return self._distribution(rows, self._observed(rows, caller_names(1)).y)[0]
 
     def _distribution(self, rows: Rows, y: Floats) -> list[Floats]:
         with naming_rows(rows.frame):
             return self._hazards.distribution(rows.design, y)
 
     def residuals(self, kind: Literal["martingale", "deviance"] = "martingale") -> Floats:
-        _check_choice("kind", kind, ("martingale", "deviance"))
-        return self._hazards.residuals(self._study.design, self._study.rows)[kind == "deviance"]
+        place = choice("kind", kind, {"martingale": 0, "deviance": 1})
+        return self._hazards.residuals(self._study.design, self._study.rows)[place]
 
     def survfit(
         self,
@@ -138,10 +152,10 @@ class CoxFit(Estimate):
 
         `times` are by default the distinct times of the fit.
         """
-        _check_choice("band", band, get_args(Band))
+        choice("band", band, dict.fromkeys(get_args(Band)))
         design, labels = self.means[None], ["mean covariates"]
         if newdata is not None:
-            frame, design, _ = self._rows(newdata, caller_names(1))
+            frame, design = self._rows(newdata, caller_names(1))
             covariates = frame[list(self._study.terms.columns)].to_dict("records")
             labels = [
                 ", ".join(f"{name} = {value}" for name, value in row.items()) for row in covariates
@@ -172,15 +186,14 @@ class CoxFit(Estimate):
         return pd.DataFrame({"time": times, "hazard": hazard[0], "variance": errors[0] ** 2})
 
     def _predictions(self, newdata: Any, kind: str, names: Names) -> tuple[Floats, Floats]:
-        _check_choice("kind", kind, get_args(Kind))
-        frame, design, observed = self._rows(
-            newdata, names, "all" if kind in ("expected", "survival") else None
-        )
-        if kind in ("lp", "risk") or observed is None:
-            values, errors = _core.linear_predictor(design - self.means, self.coef, self.cov)
+        choice("kind", kind, dict.fromkeys(get_args(Kind)))
+        rows = self._rows(newdata, names)
+        if kind in ("lp", "risk"):
+            values, errors = _core.linear_predictor(rows.design - self.means, self.coef, self.cov)
         else:
-            with naming_rows(frame):
-                values, errors = self._hazards.expected(design, observed)
+            observed = self._observed(rows, names, with_entry=True)
+            with naming_rows(rows.frame):
+                values, errors = self._hazards.expected(rows.design, observed)
         if kind in ("risk", "survival"):
             values = np.exp(values if kind == "risk" else -values)
             errors = values * errors
@@ -200,8 +213,3 @@ class CoxFit(Estimate):
         ]
         header = ("term", " ratio", " inverse", " lower 95%", " upper 95%")
         return [*super()._tables(), table("Hazard ratios", [header, *rows])]
-
-
-def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name}: expected one of {', '.join(choices)}, got {value!r}")

@@ -138,7 +138,7 @@ class Fit(Result):
         return fields(self._title, entries)
 
     def _tables(self) -> list[str]:
-        terms: list[tuple[str, object]] = [("term", " estimate"), ("(intercept)", self.alpha)]
+        terms: list[tuple[str, object]] = [("term", " estimate"), ("Intercept", self.alpha)]
         for name, estimate in zip(self.covariate_names, self.gamma.tolist(), strict=True):
             terms.append((name, " dropped" if name in self.dropped else estimate))
         if self._has_edges:
@@ -296,6 +296,12 @@ class QuantileFits(Result, Sequence[F], Generic[F]):
         for fit, panel in zip(self, panels, strict=True):
             panel.set_title(f"tau = {fit.tau:g}")
         return panels
+
+    def to_nifti(self, path: Any = None, *, affine: Any = None) -> Any:
+        """As `Fit.to_nifti`, with a volume for each level."""
+        shape = self[0].coef.shape + (1,) * (3 - self[0].coef.ndim)
+        volumes = np.stack([fit.coef.reshape(shape) for fit in self], axis=-1)
+        return to_nifti(volumes, self[0]._geometry, path, affine)
 
     def summary(self) -> Report:
         """The summary of each fit, and the number of crossings."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import threading
 import warnings
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 
 Names = Mapping[str, Any]
 
+# The filters are global, so one thread must not restore them under another.
+_WARNING_FILTERS = threading.RLock()
 _DOTTED = re.compile(r"`[^`]*`|\b\w+(\.\w+)+")
 _ALL_OTHERS = re.compile(r"(?<![^\s+(])\.(?![^\s+\-)])")
 _UNSUPPORTED = re.compile(r"\b(strata|cluster|offset|tt)\(")
@@ -100,6 +103,7 @@ class Terms:
 
         require(frame, self.columns)
         with (
+            _WARNING_FILTERS,
             _formula_errors(),
             warnings.catch_warnings(action="error", category=DataMismatchWarning),
         ):
@@ -108,18 +112,24 @@ class Terms:
                     coded(frame, self.columns, self.formula), context=names
                 )
             except DataMismatchWarning as warning:
-                raise ValueError(
-                    f"newdata holds a level that the fit never saw. {warning}"
-                ) from None
+                listed = re.sub(r"^.*?\{|\}[^}]*$|np\.\w+\((.*?)\)", r"\1", str(warning))
+                message = f"newdata: C(...) is {listed}, a level that the fit never saw"
+                raise ValueError(message) from None
         return _finite(matrix, self.names, frame)
 
-    def observations(self, frame: DataFrame, names: Names, time_only: bool) -> Observations:
-        response, parts = self.response, _split(self.response.removeprefix("Surv("), ",")
-        if time_only and response.startswith("Surv(") and len(parts) > 1:
-            response = parts[-2]
-        words = set(re.findall(r"\w+", response)) | {response, *QUOTED.findall(response)}
-        require(frame, [name for name in self.response_columns if name in words])
-        return _observe(response, frame, names)
+    def observations(self, frame: DataFrame, names: Names, with_entry: bool) -> Observations:
+        """No prediction needs the event, so new rows may lack it."""
+
+        def observe(expression: str) -> Observations:
+            words = {expression, *re.findall(r"\w+", expression), *QUOTED.findall(expression)}
+            require(frame, [name for name in self.response_columns if name in words])
+            return _observe(expression, frame, names)
+
+        call = re.fullmatch(r"Surv\((.*)\)", self.response, re.DOTALL)
+        if not call or len(arguments := _split(call[1], ",")) < 2:
+            return observe(self.response)
+        *entry, time, _ = filter(None, arguments)
+        return observe(time)._replace(entry=observe(entry[0]).y if entry and with_entry else None)
 
 
 @stored

@@ -12,7 +12,7 @@ from . import _core, _plots
 from ._arguments import Floats, share
 from ._fit import Fit, QuantileFits
 from ._partial import build_fits, pqtr_cv
-from ._problem import Dimensions, make_problem, make_split
+from ._problem import Arrays, Dimensions, make_problem, make_split
 from ._progress import watched
 from ._report import Report, fields
 from ._result import Result
@@ -106,18 +106,8 @@ def prediction_intervals(
     """
     recipe = make_recipe(method, u, u_grid)
     coverage = share("coverage", coverage)
-    problem = make_problem(
-        X,
-        y,
-        coverage,
-        Z,
-        subject_axis=subject_axis,
-        mask=mask,
-        labels=labels,
-        n_jobs=n_jobs,
-        folds=folds,
-        groups=groups,
-    )
+    arrays = Arrays(X, subject_axis, mask, labels)
+    problem = make_problem(arrays, y, coverage, Z, n_jobs, folds=folds, groups=groups)
     split = make_split(_FOLDS if nfolds is None else nfolds, folds, groups, seed)
     if nfolds is None:
         split = (min(_FOLDS, len(set(split[2] or range(problem.x.size)))), *split[1:])

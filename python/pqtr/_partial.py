@@ -9,7 +9,17 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arguments import is_several
 from ._fit import CVFit, Fit, QuantileFits, RefinedFit
-from ._problem import Dimensions, Problem, Ties, dimensions, grid, make_problem, make_split
+from ._problem import (
+    Arrays,
+    Dimensions,
+    Problem,
+    Ties,
+    Tuning,
+    dimensions,
+    grid,
+    make_problem,
+    make_split,
+)
 from ._progress import watched
 from ._report import FitWarning, warn_about
 from ._scans import SubjectAxis
@@ -126,20 +136,9 @@ def pqtr(
         Whether to show a bar once the call has run for a second. By default, only in a
         terminal or a notebook.
     """
+    arrays = Arrays(X, subject_axis, mask, labels)
     problem = make_problem(
-        X,
-        y,
-        tau,
-        Z,
-        subject_axis=subject_axis,
-        mask=mask,
-        weights=weights,
-        labels=labels,
-        n_jobs=n_jobs,
-        ties=ties,
-        ridge=ridge,
-        maxit=maxit,
-        tol=tol,
+        arrays, y, tau, Z, n_jobs, Tuning(ridge, ties, maxit, tol), weights=weights
     )
     with watched(problem, "pqtr", progress) as problem:
         described = _core.fit(problem, dimensions("u", u))
@@ -207,20 +206,15 @@ def pqtr_cv(
     seed
         The seed of the random folds.
     """
+    arrays = Arrays(X, subject_axis, mask, labels)
     problem = make_problem(
-        X,
+        arrays,
         y,
         tau,
         Z,
-        subject_axis=subject_axis,
-        mask=mask,
+        n_jobs,
+        Tuning(ridge, ties, maxit, tol),
         weights=weights,
-        labels=labels,
-        n_jobs=n_jobs,
-        ties=ties,
-        ridge=ridge,
-        maxit=maxit,
-        tol=tol,
         folds=folds,
         groups=groups,
     )
@@ -265,19 +259,8 @@ def pqtr_refined(
     of zeros. The estimate is usually far closer to the truth than `pqtr_cv`'s, and takes longer.
     The arguments are `pqtr_cv`'s.
     """
-    problem = make_problem(
-        X,
-        y,
-        tau,
-        Z,
-        subject_axis=subject_axis,
-        mask=mask,
-        weights=weights,
-        labels=labels,
-        n_jobs=n_jobs,
-        folds=folds,
-        groups=groups,
-    )
+    arrays = Arrays(X, subject_axis, mask, labels)
+    problem = make_problem(arrays, y, tau, Z, n_jobs, weights=weights, folds=folds, groups=groups)
     with watched(problem, "pqtr_refined", progress) as problem:
         described = _core.fit_refined(problem, make_split(nfolds, folds, groups, seed))
     fits = build_fits(RefinedFit, described, problem)

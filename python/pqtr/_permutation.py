@@ -13,7 +13,7 @@ from . import _core, _maps
 from ._arguments import Floats, choice, is_several, share
 from ._geometry import Geometry, Indices, is_symmetric
 from ._images import to_nifti
-from ._problem import Draws, Problem, make_draws, make_problem
+from ._problem import Arrays, Draws, Problem, make_draws, make_problem
 from ._progress import watched
 from ._report import Report, fields, table, warn_about
 from ._result import Result
@@ -142,17 +142,8 @@ def permutation_test(
         A label for each subject. With 20 or more groups, whole groups change sign. With fewer,
         subjects are permuted within groups, and differences between groups are not tested.
     """
-    problem = make_problem(
-        X,
-        y,
-        tau,
-        Z,
-        subject_axis=subject_axis,
-        mask=mask,
-        labels=labels,
-        n_jobs=n_jobs,
-        groups=groups,
-    )
+    arrays = Arrays(X, subject_axis, mask, labels)
+    problem = make_problem(arrays, y, tau, Z, n_jobs, groups=groups)
     draws = make_draws("permutations", permutations, groups, seed)
     with watched(problem, "permutation_test", progress) as problem:
         described = _core.permutation_test(problem, draws)
@@ -184,17 +175,8 @@ def difference_test(
     With more than two levels it tests for a trend. A cell's correlation is positive if its effect
     grows with the level. It costs four `pqtr_refined` fits more than `permutation_test`.
     """
-    problem = make_problem(
-        X,
-        y,
-        tau,
-        Z,
-        subject_axis=subject_axis,
-        mask=mask,
-        labels=labels,
-        n_jobs=n_jobs,
-        groups=groups,
-    )
+    arrays = Arrays(X, subject_axis, mask, labels)
+    problem = make_problem(arrays, y, tau, Z, n_jobs, groups=groups)
     draws = make_draws("permutations", permutations, groups, seed)
     with watched(problem, "difference_test", progress) as problem:
         test = _build(_core.difference_test(problem, draws), problem.taus, problem, draws)

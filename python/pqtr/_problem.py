@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ._arguments import (
     Floats,
     check_same_index,
+    choice,
     integer,
     is_several,
     label_codes,
@@ -24,6 +25,26 @@ Split = tuple[int, list[int] | None, list[int] | None, int]
 Draws = tuple[int, list[int] | None, int]
 Recipe = tuple[str, list[int] | None, list[list[int]] | None]
 Watcher = Callable[[int, int], None]
+
+
+class Arrays(NamedTuple):
+    """`X`, and the arguments that say how to read it."""
+
+    X: Any
+    subject_axis: SubjectAxis
+    mask: Any
+    labels: Any
+
+
+class Tuning(NamedTuple):
+    ridge: float = 1e-8
+    ties: Ties = "share"
+    maxit: int = 200
+    tol: float = 1e-8
+
+
+_USUAL = Tuning()
+_STRICT = {"share": False, "strict": True}
 
 
 class Problem(NamedTuple):
@@ -45,25 +66,18 @@ class Problem(NamedTuple):
 
 
 def make_problem(
-    X: Any,
+    arrays: Arrays,
     y: ArrayLike,
     tau: Any,
     Z: Any,
-    *,
-    subject_axis: SubjectAxis,
-    mask: Any,
-    labels: Any,
     n_jobs: int | None,
+    tuning: Tuning = _USUAL,
     weights: ArrayLike | None = None,
-    ties: Ties = "share",
-    ridge: float = 1e-8,
-    maxit: int = 200,
-    tol: float = 1e-8,
     **paired: Any,
 ) -> Problem:
     """`paired` holds any other arguments that have an entry for each subject."""
-    if ties not in ("share", "strict"):
-        raise ValueError(f'ties: expected "share" or "strict", got {ties!r}')
+    X, subject_axis, mask, labels = arrays
+    strict = choice("ties", tuning.ties, _STRICT)
     outcomes = vector("y", y)
     scans = training_scans(X, subject_axis, len(outcomes), mask, labels)
     check_same_index(
@@ -75,10 +89,10 @@ def make_problem(
         *training_covariates(Z, scans.size),
         None if weights is None else vector("weights", weights),
         [real("tau", level) for level in (tau if is_several(tau) else [tau])],
-        real("ridge", ridge),
-        integer("maxit", maxit),
-        real("tol", tol),
-        ties == "strict",
+        real("ridge", tuning.ridge),
+        integer("maxit", tuning.maxit),
+        real("tol", tuning.tol),
+        strict,
         thread_count(n_jobs),
     )
 

@@ -189,7 +189,11 @@ def _controls(
     display: bool = False,
     deriv_step: float = 1e-4,
     n_jobs: int | None = None,
+    **unknown: object,
 ) -> Controls:
+    for name in unknown:
+        controls = ", ".join(Options.__annotations__)
+        raise TypeError(f"unexpected keyword argument {name!r}; the controls are {controls}")
     return Controls(
         level_weight(wtau),
         None if start is None else floats("start", start).ravel().tolist(),

@@ -6,13 +6,13 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core, _plots
-from ._arguments import Floats, floats, vector
+from ._arguments import Floats, floats
 from ._families import Evaluator, Family, QuantileFunction
 from ._formula import Names, Observations, Study, caller_names
 from ._report import Report, fields, normal_reach, table
@@ -31,7 +31,6 @@ class Rows(NamedTuple):
 
     frame: DataFrame
     design: Floats
-    observed: Observations | None
 
 
 @dataclass(eq=False, repr=False)
@@ -95,15 +94,13 @@ class Estimate(Result, ABC):
     def entry_levels(self) -> Floats:
         """The fitted distribution function at each entry time."""
         entry = self._study.rows.entry
-        return (
-            np.zeros(len(self.index))
-            if entry is None
-            else self._distribution(self._rows(None, {}), entry)[0]
-        )
+        if entry is None:
+            return np.zeros(len(self.index))
+        return self._distribution(self._own_rows, entry)[0]
 
     @cached_property
     def _at_responses(self) -> list[Floats]:
-        return self._distribution(self._rows(None, {}), self._study.rows.y)
+        return self._distribution(self._own_rows, self._study.rows.y)
 
     @abstractmethod
     def _distribution(self, rows: Rows, y: Floats) -> list[Floats]:
@@ -115,7 +112,7 @@ class Estimate(Result, ABC):
         return np.column_stack([self.coef - reach, self.coef + reach])
 
     def table(self, level: float = 0.95) -> DataFrame:
-        """Each of `coef` by name, with its standard error and Wald interval."""
+        """Each of `coef` by name, with its standard error, Wald interval and p-value."""
         import pandas as pd
 
         lower, upper = self.confint(level).T
@@ -124,6 +121,7 @@ class Estimate(Result, ABC):
             "std_error": self.std_errors,
             "lower": lower,
             "upper": upper,
+            "p_value": list(map(_p_value, self.coef.tolist(), self.std_errors.tolist())),
         }
         return pd.DataFrame(columns, pd.Index(self.names, name="term"))
 
@@ -184,39 +182,43 @@ class Estimate(Result, ABC):
         )
         for name, estimate, error in list(estimates)[part]:
             z = estimate / error if error else math.nan
-            test = (estimate, error, f"{z: .2f}", f"{math.erfc(abs(z) / math.sqrt(2)):.2g}")
+            test = (estimate, error, f"{z: .2f}", f"{_p_value(estimate, error):.2g}")
             rows.append((name, *((" dropped", "", "", "") if name in self.dropped else test)))
         return table(title, rows)
 
-    def _rows(
-        self, newdata: Any, names: Names, observed: Literal["time", "all"] | None = None
-    ) -> Rows:
+    def _rows(self, newdata: Any, names: Names) -> Rows:
         """The new rows, or else those of the fit."""
-        terms, frame, design, rows, _ = self._study
         if newdata is None:
-            return Rows(frame, design, rows)
-        if terms.spec is None:
+            return self._own_rows
+        if self._study.terms.spec is None:
             self._study = self._study.respecified(names)
-        terms, frame = self._study.terms, as_frame("newdata", newdata)
-        return Rows(
-            frame,
-            terms.design(frame, names),
-            terms.observations(frame, names, observed == "time") if observed else None,
-        )
+        frame = as_frame("newdata", newdata)
+        return Rows(frame, self._study.terms.design(frame, names))
+
+    @property
+    def _own_rows(self) -> Rows:
+        return Rows(self._study.frame, self._study.design)
+
+    def _is_own(self, rows: Rows) -> bool:
+        return rows.design is self._study.design
+
+    def _observed(self, rows: Rows, names: Names, with_entry: bool = False) -> Observations:
+        if self._is_own(rows):
+            return self._study.rows
+        return self._study.terms.observations(rows.frame, names, with_entry)
 
 
 def _errors(cov: Floats) -> Floats:
     return np.sqrt(np.abs(cov.diagonal()))
 
 
+def _p_value(estimate: float, error: float) -> float:
+    return math.erfc(abs(estimate / error) / math.sqrt(2)) if error else math.nan
+
+
 def level_list(p: ArrayLike) -> list[float]:
     levels: list[float] = floats("p", p).ravel().tolist()
     return levels
-
-
-def responses(rows: Rows) -> Floats:
-    assert rows.observed is not None
-    return vector("y", rows.observed.y)
 
 
 @dataclass(eq=False, repr=False)
@@ -240,8 +242,8 @@ class QFit(Estimate):
 
     def cdf(self, newdata: Any = None, *, offset: ArrayLike | None = None) -> Floats:
         """The distribution function at each new row's response."""
-        rows = self._rows(newdata, caller_names(1), "time")
-        y = responses(rows) + (0 if newdata is None else self._shift)
+        rows = self._rows(newdata, caller_names(1))
+        y = self._observed(rows, caller_names(1)).y + (0 if newdata is None else self._shift)
         return self._distribution(rows, y, offset)[0]
 
     def _distribution(self, rows: Rows, y: Floats, offset: ArrayLike | None = None) -> list[Floats]:
@@ -271,7 +273,7 @@ class QFit(Estimate):
         own = self._study.rows.offset
         if own is None and offset is not None:
             raise ValueError("offset: expected none, since the fit had none")
-        if own is None or (offset is None and rows.observed is self._study.rows):
+        if own is None or (offset is None and self._is_own(rows)):
             return own
         if offset is None and self._offset_column is None:
             raise ValueError("offset: expected a value for each new row, as the fit had")

@@ -188,7 +188,7 @@ class TPCRFit(Result):
             for i in shown
         ]
         header = ("term", " estimate", "" if errors is None else " std. error")
-        return table(title, [header, ("(intercept)", self.intercept[response], ""), *rows])
+        return table(title, [header, ("Intercept", self.intercept[response], ""), *rows])
 
 
 def tpcr(

@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 from . import _core, _plots
 from ._arguments import Floats, is_several
 from ._partial import pqtr, pqtr_cv, pqtr_refined
-from ._problem import Dimensions, Problem, Recipe, dimensions, grid, make_problem, make_split
+from ._problem import (
+    Arrays,
+    Dimensions,
+    Problem,
+    Recipe,
+    dimensions,
+    grid,
+    make_problem,
+    make_split,
+)
 from ._progress import watched
 from ._report import Report, table, warn_about
 from ._result import Result
@@ -139,18 +148,8 @@ def cross_validate(
         Passed to `pqtr` and to `pqtr_cv`.
     """
     recipe = make_recipe(method, u, u_grid)
-    problem = make_problem(
-        X,
-        y,
-        tau,
-        Z,
-        subject_axis=subject_axis,
-        mask=mask,
-        labels=labels,
-        n_jobs=n_jobs,
-        folds=folds,
-        groups=groups,
-    )
+    arrays = Arrays(X, subject_axis, mask, labels)
+    problem = make_problem(arrays, y, tau, Z, n_jobs, folds=folds, groups=groups)
     with watched(problem, "cross_validate", progress) as problem:
         found = _core.cross_validate(problem, recipe, make_split(nfolds, folds, groups, seed))
     warn_about(problem.names(found["dropped"]), True, 2)
