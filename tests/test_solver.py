@@ -80,6 +80,14 @@ def test_tall_problems_are_certified(kind, tau):
     assert_certified(quantile_regression(A, y, tau), A, y)
 
 
+@pytest.mark.parametrize("n", [16_385, 32_768, 50_003])
+def test_threads_change_no_bit_of_a_tall_problem(n):
+    A, y = problem("normal", n, 7, seed=1)
+    one, three = (quantile_regression(A, y, 0.3, n_jobs=count) for count in (1, 3))
+    assert_certified(one, A, y)
+    assert np.array_equal(one.coef, three.coef)
+
+
 @pytest.mark.parametrize("tau", [1e-7, 1e-13, 1e-200, 1 - 1e-13])
 @pytest.mark.parametrize("kind", ["normal", "tied", "cauchy"])
 def test_every_tau_past_the_last_subject_gives_one_fit(kind, tau):

@@ -79,7 +79,12 @@ def share_scores(
 def share_products(x: Scans, first: int, centre: Floats, arrays: Sequence[Floats]) -> Floats: ...
 def uncross(quantiles: Floats, taus: Sequence[float]) -> tuple[Floats, int]: ...
 def quantile_regression(
-    design: Floats, y: Floats, tau: float, weights: Floats | None, maxit: int, tol: float
+    design: Floats,
+    y: Floats,
+    tau: float,
+    weights: Floats | None,
+    limits: tuple[int, float],
+    n_jobs: int | None,
 ) -> tuple[Floats, float, Floats, Floats, tuple[int, ...], bool]: ...
 
 @final

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arguments import Floats, check_same_index, floats, integer, real, vector
+from ._arguments import Floats, check_same_index, floats, integer, real, thread_count, vector
 from ._report import fields, warn_about
 from ._result import Result
 
@@ -45,12 +45,14 @@ def quantile_regression(
     weights: ArrayLike | None = None,
     maxit: int = 200,
     tol: float = 1e-8,
+    n_jobs: int | None = None,
 ) -> QuantileRegression:
     """Minimise ``sum(weights * r * (tau - (r < 0)))`` over ``r = y - A @ coef``, exactly.
 
     No intercept is added. Where several `coef` reach the minimum, the choice among them depends
     neither on the order of the rows nor on the units. `maxit` and `tol` limit the MM steps that
-    come before the exact finish: they change the time taken, not the result.
+    come before the exact finish: they change the time taken, not the result. Nor does `n_jobs`,
+    which is as in `pqtr`.
     """
     check_same_index(A=A, y=y, weights=weights)
     design, tau = floats("A", A), real("tau", tau)
@@ -61,8 +63,8 @@ def quantile_regression(
         vector("y", y),
         tau,
         None if weights is None else vector("weights", weights),
-        integer("maxit", maxit),
-        real("tol", tol),
+        (integer("maxit", maxit), real("tol", tol)),
+        thread_count(n_jobs),
     )
     fit = QuantileRegression(tau, *result)
     if fit.dropped or not fit.converged:

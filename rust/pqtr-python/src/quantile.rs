@@ -15,18 +15,18 @@ pub(crate) fn quantile_regression<'py>(
     y: Vector,
     tau: f64,
     weights: Option<Vector>,
-    maxit: usize,
-    tol: f64,
+    limits: (usize, f64),
+    n_jobs: Option<isize>,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let brief = design.view().len() < 100_000;
-    let fit = run(py, None, brief, move |control| {
+    let fit = run(py, n_jobs, brief, move |control| {
         let weights = weights.as_ref().map(Held::view);
         pqtr::quantile_regression(
             design.view(),
             y.view(),
             tau,
             weights,
-            Solver { maxit, tol },
+            Solver { maxit: limits.0, tol: limits.1 },
             &control,
         )
     })?;

@@ -47,13 +47,16 @@ impl Basis {
 
         design.retain(&accepted);
         let inverse = invert_lower(factor.view());
-        let mut buffer = Array2::zeros((accepted.len(), ROWS.min(design.rows())));
-        for mut block in design.transposed_mut().axis_chunks_iter_mut(Axis(1), ROWS) {
-            control.check()?;
-            let mut buffer = buffer.slice_mut(s![.., ..block.ncols()]);
-            write_lower_product(buffer.view_mut(), inverse.view(), block.view());
-            block.assign(&buffer);
-        }
+        design.for_each_share(control, |_, mut share| {
+            let mut buffer = Array2::zeros((accepted.len(), ROWS.min(share.ncols())));
+            for mut block in share.axis_chunks_iter_mut(Axis(1), ROWS) {
+                control.check()?;
+                let mut buffer = buffer.slice_mut(s![.., ..block.ncols()]);
+                write_lower_product(buffer.view_mut(), inverse.view(), block.view());
+                block.assign(&buffer);
+            }
+            Ok(())
+        })?;
         let recipe = |row: ndarray::ArrayView1<f64>| {
             let mut recipe = vec![0.0; width];
             accepted.iter().zip(row).for_each(|(&j, weight)| recipe[j] = weight * scales[j]);

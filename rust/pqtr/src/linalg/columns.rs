@@ -1,11 +1,17 @@
 //! A tall matrix stored by columns, for repeated products with vectors.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 
 use super::inner::add_dot_products;
 use super::matvec::{Combination, Projection, Update};
 use super::outer::Steps;
 use super::simd::{Ahead, Aligned, Cpu, LINE, vectorised};
+use super::vector::add_scaled;
+use crate::control::Control;
+use crate::error::Result;
+
+/// Rows of a tall matrix that one thread takes at a time. It never depends on the number of threads.
+const SHARE: usize = 1 << 14;
 
 pub(crate) struct Columns {
     values: Aligned,
@@ -182,6 +188,56 @@ impl Columns {
         let mut out = vec![0.0; self.count];
         self.project(vector, &mut out);
         out
+    }
+
+    /// As [`add_combination`](Self::add_combination), on several threads if the matrix is tall.
+    pub(crate) fn add_tall_combination(
+        &self,
+        factor: f64,
+        weights: &[f64],
+        out: &mut [f64],
+        control: &Control,
+    ) -> Result<()> {
+        if self.rows <= SHARE {
+            self.add_combination(factor, weights, out);
+            return Ok(());
+        }
+        control.map(out[..self.rows].chunks_mut(SHARE).enumerate(), |(share, out)| {
+            let (values, stride) = (&self.values[share * SHARE..], self.stride);
+            Cpu::best().run(Combination { values, stride, factor, weights, out });
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    /// As [`projected`](Self::projected), on several threads if the matrix is tall.
+    pub(crate) fn tall_projected(&self, vector: &[f64], control: &Control) -> Result<Vec<f64>> {
+        if self.rows <= SHARE {
+            return Ok(self.projected(vector));
+        }
+        let parts =
+            control.map(vector[..self.rows].chunks(SHARE).enumerate(), |(share, vector)| {
+                let (values, mut part) = (&self.values[share * SHARE..], vec![0.0; self.count]);
+                Cpu::best().run(Projection { values, stride: self.stride, vector, out: &mut part });
+                Ok(part)
+            })?;
+        let mut total = vec![0.0; self.count];
+        parts.iter().for_each(|part| add_scaled(&mut total, 1.0, part));
+        Ok(total)
+    }
+
+    /// Runs `job` on each share of the rows, as a row for each column, with the place of its first.
+    pub(crate) fn for_each_share(
+        &mut self,
+        control: &Control,
+        job: impl Fn(usize, ArrayViewMut2<f64>) -> Result<()> + Sync,
+    ) -> Result<()> {
+        if self.rows <= SHARE {
+            return job(0, self.transposed_mut());
+        }
+        let mut all = self.transposed_mut();
+        let shares = all.axis_chunks_iter_mut(Axis(1), SHARE).enumerate();
+        control.map(shares, |(share, rows)| job(share * SHARE, rows)).map(drop)
     }
 
     pub(crate) fn row_norms(&self) -> Vec<f64> {

@@ -27,8 +27,11 @@ impl Design {
         check_table_memory(design.dim(), 5)?;
         check_matrix("design", design, rows.len())?;
         let in_use: Vec<f64> = rows.weights.iter().map(|&weight| f64::from(weight > 0.0)).collect();
-        let basis =
-            Basis::new(weighted_columns(design, &in_use), |_, length| COLLINEAR * length, control)?;
+        let basis = Basis::new(
+            weighted_columns(design, &in_use, control)?,
+            |_, length| COLLINEAR * length,
+            control,
+        )?;
         let mut to_coefficients = Array2::zeros((design.ncols(), basis.vectors.count()));
         for (axis, mut column) in
             Array2::eye(basis.vectors.count()).rows().into_iter().zip(to_coefficients.columns_mut())

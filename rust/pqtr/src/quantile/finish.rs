@@ -44,7 +44,7 @@ pub(super) fn finish(
     let count = y.len() as f64;
     let flat = 1e-13 * count.sqrt() * (tau.min(1.0 - tau) * count).min(1.0);
     let problem = Problem { basis, y, tau, lengths: basis.row_norms(), flat, control };
-    let mut residuals = problem.residuals(&coordinates);
+    let mut residuals = problem.residuals(y, &coordinates)?;
     let mut vertex = problem.nearest_vertex(&residuals)?;
     let mut jitters = JITTERS.iter().peekable();
     loop {
@@ -56,7 +56,7 @@ pub(super) fn finish(
         }
         let position = problem.minimise(&residuals, &mut vertex)?;
         coordinates = vertex.coordinates(basis, y);
-        let solution = problem.certify(&vertex, position, coordinates, unit);
+        let solution = problem.certify(&vertex, position, coordinates, unit)?;
         if solution.certified || jitters.peek().is_none() {
             return Ok(solution);
         }
@@ -65,10 +65,10 @@ pub(super) fn finish(
 }
 
 impl Problem<'_> {
-    fn residuals(&self, coordinates: &[f64]) -> Vec<f64> {
-        let mut residuals = self.y.to_vec();
-        self.basis.add_combination(-1.0, coordinates, &mut residuals);
-        residuals
+    fn residuals(&self, y: &[f64], coordinates: &[f64]) -> Result<Vec<f64>> {
+        let mut residuals = y.to_vec();
+        self.basis.add_tall_combination(-1.0, coordinates, &mut residuals, self.control)?;
+        Ok(residuals)
     }
 
     /// A typical residual for a row of length 1.
@@ -114,7 +114,8 @@ impl Problem<'_> {
             rows.iter().for_each(|&row| assumed[row] = 0.0);
 
             let near_y: Vec<f64> = rows.iter().map(|&row| y[row]).collect();
-            let (design, outside) = (&design.select_rows(&rows), &design.projected(&assumed));
+            let (design, outside) =
+                (&design.select_rows(&rows), &design.tall_projected(&assumed, control)?);
             vertex.rows.iter_mut().for_each(|row| *row = rows.partition_point(|r| r < row));
             let (outcome, near) =
                 Simplex { design, y: &near_y, outside, ..whole }.minimise(vertex, &tilt)?;
@@ -123,8 +124,7 @@ impl Problem<'_> {
                 share *= 3.0;
                 continue;
             }
-            let mut residuals = y.to_vec();
-            self.basis.add_combination(-1.0, &vertex.coordinates(self.basis, y), &mut residuals);
+            let residuals = self.residuals(y, &vertex.coordinates(self.basis, y))?;
             let strays: Vec<usize> =
                 (0..count).filter(|&i| residuals[i] * assumed[i] < 0.0).collect();
             if strays.is_empty() {
@@ -144,16 +144,16 @@ impl Problem<'_> {
         position: Position,
         coordinates: Vec<f64>,
         unit: f64,
-    ) -> Solution {
+    ) -> Result<Solution> {
         let (tau, mut slopes) = (self.tau, position.slopes);
-        let own = vertex.balance(self.basis, &self.basis.projected(&slopes));
+        let own = vertex.balance(self.basis, &self.basis.tall_projected(&slopes, self.control)?);
         let mut feasible = true;
         for (j, (&row, slope)) in vertex.rows.iter().zip(own).enumerate() {
             slopes[row] = slope.clamp(tau - 1.0, tau);
             feasible &=
                 (slope - slopes[row]).abs() <= 10.0 * self.flat * norm(vertex.edges.column(j));
         }
-        let mut residuals = self.residuals(&coordinates);
+        let mut residuals = self.residuals(self.y, &coordinates)?;
         vertex.rows.iter().for_each(|&row| residuals[row] = 0.0);
         let rounding = 16.0 * f64::EPSILON * norm(&coordinates);
         let (mut gap, mut on_fit) = (0.0, Vec::new());
@@ -170,6 +170,6 @@ impl Problem<'_> {
             || self.unit(&residuals) * tau.min(1.0 - tau) * self.lengths.iter().sum::<f64>();
         let certified = feasible && (gap == 0.0 || gap <= GAP * typical_loss());
         let rank_scores = slopes.iter().map(|slope| (slope - (tau - 1.0)).min(1.0)).collect();
-        Solution { coordinates, residuals, rank_scores, on_fit, certified }
+        Ok(Solution { coordinates, residuals, rank_scores, on_fit, certified })
     }
 }

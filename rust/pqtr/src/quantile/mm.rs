@@ -6,7 +6,7 @@
 
 use super::order::{rough_quantile, typical_size};
 use crate::control::Control;
-use crate::error::{Result, invalid};
+use crate::error::{Error, Result, invalid};
 use crate::linalg::{Columns, add_scaled, dot, lane_sums, norm, vectorised};
 
 /// ε at the first and the last step, over a typical residual.
@@ -47,13 +47,13 @@ pub(super) fn approach(
     control: &Control,
 ) -> Result<Vec<f64>> {
     let (count, width) = (basis.rows(), basis.count());
-    let (mut coordinates, mut residuals) = start(basis, y, tau);
+    let (mut coordinates, mut residuals) = start(basis, y, tau, control)?;
     let scale = typical_size(count, |i| residuals[i]);
     let steps = worthwhile_steps(count, width).min(solver.maxit);
     let shrink = (SMOOTHING[1] / SMOOTHING[0]).powf(1.0 / worthwhile_steps(count, width) as f64);
     let mut epsilon = SMOOTHING[0] * scale;
 
-    let [mut gradient, mut step] = [width; 2].map(|len| vec![0.0; len]);
+    let mut step = vec![0.0; width];
     let [mut weights, mut along_gradient, mut along_step] = [count; 3].map(|len| vec![0.0; len]);
     vectorised(
         #[inline(always)]
@@ -66,8 +66,9 @@ pub(super) fn approach(
                     *weight = 1.0 / (epsilon + r.abs());
                     *slope = r * *weight + (2.0 * tau - 1.0);
                 }
-                basis.project(&along_gradient, &mut gradient);
-                basis.combine(&gradient, &mut along_gradient);
+                let gradient = basis.tall_projected(&along_gradient, control)?;
+                along_gradient.fill(0.0);
+                basis.add_tall_combination(1.0, &gradient, &mut along_gradient, control)?;
                 let curvature = lane_sums([&weights, &along_gradient, &along_step], |[v, g, s]| {
                     [v * g * g, v * g * s, v * s * s]
                 });
@@ -84,25 +85,25 @@ pub(super) fn approach(
                 }
                 epsilon *= shrink;
             }
-            Ok(())
+            Ok::<_, Error>(())
         },
     )?;
     Ok(coordinates)
 }
 
 /// Least squares, moved up or down to leave a share `tau` of the rows below it.
-fn start(basis: &Columns, y: &[f64], tau: f64) -> (Vec<f64>, Vec<f64>) {
+fn start(basis: &Columns, y: &[f64], tau: f64, control: &Control) -> Result<(Vec<f64>, Vec<f64>)> {
     // One wild outcome would drag least squares further than the steps could bring it back.
     let centre = rough_quantile(y.len(), 0.5, |i| y[i]).unwrap_or(0.0);
     let reach = 30.0 * typical_size(y.len(), |i| y[i] - centre);
     let tame: Vec<f64> = y.iter().map(|y| y.clamp(centre - reach, centre + reach)).collect();
-    let (mut coordinates, mut residuals) = (basis.projected(&tame), y.to_vec());
-    basis.add_combination(-1.0, &coordinates, &mut residuals);
+    let (mut coordinates, mut residuals) = (basis.tall_projected(&tame, control)?, y.to_vec());
+    basis.add_tall_combination(-1.0, &coordinates, &mut residuals, control)?;
     let level = rough_quantile(y.len(), tau, |i| residuals[i]).unwrap_or(0.0);
-    let constant = basis.projected(&vec![1.0; y.len()]);
+    let constant = basis.tall_projected(&vec![1.0; y.len()], control)?;
     add_scaled(&mut coordinates, level, &constant);
-    basis.add_combination(-level, &constant, &mut residuals);
-    (coordinates, residuals)
+    basis.add_tall_combination(-level, &constant, &mut residuals, control)?;
+    Ok((coordinates, residuals))
 }
 
 /// Past this many steps, pivots make faster progress. Tall problems pivot on few of their rows.

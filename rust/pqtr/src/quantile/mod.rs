@@ -10,7 +10,7 @@ mod rank_scores;
 mod simplex;
 mod vertex;
 
-use ndarray::{Array1, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, ArrayView1, ArrayView2, Axis, s};
 
 use crate::checks::{check_matrix, check_share, check_table_memory, check_vector, check_weights};
 use crate::control::Control;
@@ -84,7 +84,11 @@ pub fn quantile_regression(
     }
 
     // The check loss is homogeneous, so a weight is a factor on its row.
-    let basis = Basis::new(weighted_columns(design, &weights), |_, len| DEPENDENT * len, control)?;
+    let basis = Basis::new(
+        weighted_columns(design, &weights, control)?,
+        |_, len| DEPENDENT * len,
+        control,
+    )?;
     let response: Vec<f64> = y.iter().zip(&weights).map(|(y, weight)| y * weight).collect();
     let solution = solve(&basis.vectors, &response, tau, solver, control)?;
     let coef = Array1::from(basis.coefficients(&solution.coordinates));
@@ -115,19 +119,29 @@ fn relative_weights(weights: Option<ArrayView1<f64>>, count: usize) -> Result<(V
     Ok((weights.iter().map(|weight| weight / unit).collect(), unit))
 }
 
-pub(crate) fn weighted_columns(design: ArrayView2<f64>, weights: &[f64]) -> Columns {
+pub(crate) fn weighted_columns(
+    design: ArrayView2<f64>,
+    weights: &[f64],
+    control: &Control,
+) -> Result<Columns> {
     // Short blocks keep a row-major design in cache while its columns are picked out.
     const ROWS: usize = 128;
     let mut columns = Columns::zeros(design.nrows(), design.ncols());
-    for (index, block) in design.axis_chunks_iter(Axis(0), ROWS).enumerate() {
-        for (j, values) in block.columns().into_iter().enumerate() {
-            let out = &mut columns.column_mut(j)[index * ROWS..][..values.len()];
-            for (i, (out, weight)) in out.iter_mut().zip(&weights[index * ROWS..]).enumerate() {
-                *out = values[i] * weight;
+    columns.for_each_share(control, |first, mut share| {
+        for (mut block, start) in
+            share.axis_chunks_iter_mut(Axis(1), ROWS).zip((first..).step_by(ROWS))
+        {
+            let rows = design.slice(s![start..start + block.ncols(), ..]);
+            for (out, values) in block.outer_iter_mut().zip(rows.columns()) {
+                let out = out.into_slice().expect("a column is contiguous");
+                for (i, (out, weight)) in out.iter_mut().zip(&weights[start..]).enumerate() {
+                    *out = values[i] * weight;
+                }
             }
         }
-    }
-    columns
+        Ok(())
+    })?;
+    Ok(columns)
 }
 
 /// The quantile regression of `y` on orthonormal columns.
