@@ -1,5 +1,6 @@
 //! Does the array's effect change with the quantile?
 
+use ndarray::{Array1, Array2, Axis};
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::permutation::{PermutationTest, Tester};
@@ -12,10 +13,12 @@ use crate::partial::options::{Data, Options};
 use crate::partial::refined::fit_refined;
 use crate::partial::residual::rank_scores;
 use crate::partial::sample::Sample;
-use crate::quantile::order_statistics;
+use crate::quantile::{order_statistics, typical_size};
 
 /// Splits into folds whose held-out fits are averaged, so that the result depends less on the seed.
 const SPLITS: u64 = 4;
+/// The standard deviation of normal errors, over their median size.
+const NORMAL_SPREAD: f64 = 1.4826;
 
 /// Tests whether the arrays' effect has a trend over the levels, against their only shifting the
 /// outcome. A cell's correlation is positive if its effect grows with the level.
@@ -37,15 +40,7 @@ pub fn difference_test(
     control.expect(tester.batches());
     let groups =
         resampling.groups.clone().filter(|_| tester.shuffler.scheme == Scheme::WholeGroups);
-    let mut left = data.y.to_owned();
-    for split in 0..SPLITS {
-        let seed = resampling.seed.wrapping_mul(SPLITS).wrapping_add(split);
-        let folds = Folds { groups: groups.clone(), seed, ..Folds::default() };
-        left.scaled_add(
-            -1.0 / SPLITS as f64,
-            &fit_refined(data, &[0.5], &folds, options)?[0].held_out,
-        );
-    }
+    let left = without_shift(data, groups, resampling.seed, options)?;
     let sample = Sample::everyone(&Data { y: left.view(), ..*data }, control)?;
 
     let places: Vec<f64> = taus.iter().map(|&tau| Normal::standard().inverse_cdf(tau)).collect();
@@ -66,6 +61,33 @@ pub fn difference_test(
         );
     }
     control.enter(|| tester.test(contrast))
+}
+
+/// The outcomes less the arrays' cross-fitted shift.
+///
+/// The shift's own error widens the residuals of unusual subjects, which skewed cells would show as an
+/// effect on the spread. So each residual is narrowed by the jackknife's estimate of that error.
+fn without_shift(
+    data: &Data,
+    groups: Option<Vec<usize>>,
+    seed: u64,
+    options: &Options,
+) -> Result<Array1<f64>> {
+    let mut folds = Folds { groups, ..Folds::default() };
+    let mut shifts = Array2::zeros((SPLITS as usize, data.y.len()));
+    for (mut shift, split) in shifts.outer_iter_mut().zip(0..) {
+        folds.seed = seed.wrapping_mul(SPLITS).wrapping_add(split);
+        shift.assign(&fit_refined(data, &[0.5], &folds, options)?[0].held_out);
+    }
+    let mut left = &data.y - shifts.sum_axis(Axis(0)) / SPLITS as f64;
+    let sample = Sample::everyone(&Data { y: left.view(), ..*data }, &options.control)?;
+    let [_, residuals] = rank_scores(&sample, 0.5, options)?;
+    let noise = NORMAL_SPREAD * typical_size(residuals.len(), |i| residuals[i]);
+    let errors = (shifts / noise).var_axis(Axis(0), 1.0) * (folds.count - 1) as f64;
+    for ((left, residual), error) in left.iter_mut().zip(residuals).zip(errors) {
+        *left -= residual * (1.0 - 1.0 / (1.0 + error).sqrt());
+    }
+    Ok(left)
 }
 
 /// The slope of the residuals' quantile function at `tau`, over Hall and Sheather's bandwidth.
