@@ -93,6 +93,16 @@ def test_a_shift_is_no_difference_but_a_spread_is():
     assert not test.significant()[3:, 2:].any()
 
 
+def test_a_poorly_estimated_shift_by_skewed_cells_is_no_difference():
+    p_values = []
+    for seed in range(24):
+        rng = np.random.default_rng(seed)
+        X = np.exp(rng.normal(size=(100, 12, 10)) + 0.5 * rng.normal(size=(100, 1, 1)))
+        y = X @ rng.normal(size=10) @ rng.normal(size=12) + rng.normal(size=100)
+        p_values.append(difference_test(X, y, permutations=99).p_value)
+    assert np.sum(np.array(p_values) <= 0.05) <= 3
+
+
 @pytest.mark.parametrize(("shape", "u"), [((7, 6), None), ((5, 4, 3), 2), ((1100,), 2)])
 def test_the_bootstrap_agrees_with_refitting_resamples(shape, u):
     X, y, Z = simulate(150, shape, covariates=1)

@@ -171,7 +171,7 @@ impl Hazards {
         level: f64,
     ) -> Result<Curves> {
         check_vector("times", times, times.len())?;
-        check_memory(6.0 * design.nrows() as f64 * times.len() as f64)?;
+        check_memory(7.0 * design.nrows() as f64 * times.len() as f64)?;
         check_share("level", level)?;
         let reach = normal_quantile(0.5 + 0.5 * level);
         let spans = |_| times.iter().map(|&time| [f64::NEG_INFINITY, time]);
