@@ -91,3 +91,10 @@ def test_users_text_stays_text_in_a_notebook():
     assert html.count("<table>") == 3
     assert not any(raw in html for raw in ("<b>", "<script>", "$a$"))
     assert "&lt;script&gt;" in html
+
+
+@pytest.mark.parametrize("axis", [1, 2, 3])
+def test_one_slice_of_a_volume_fills_the_figure(axis):
+    X, y, _ = simulate(60, (6, 5))
+    fit = pqtr(np.expand_dims(X, axis), y)
+    assert np.array_equal(fit.plot().images[0].get_array(), fit.coef.squeeze())

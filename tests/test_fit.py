@@ -8,7 +8,7 @@ import tensorly
 from numpy.testing import assert_array_equal
 
 from oracle import check_loss
-from pqtr import FitWarning, pqtr, pqtr_cv
+from pqtr import FitWarning, pqtr, pqtr_cv, pqtr_refined
 from support import assert_close, assert_same_fit, simulate
 
 X, y, Z = simulate(150, (7, 6, 5), covariates=2)
@@ -78,7 +78,7 @@ def test_the_default_grid(n, shape, largest):
 @pytest.mark.parametrize("axis", [1, 2, 3])
 def test_an_axis_of_length_one_changes_no_fit(axis):
     X, y, _ = simulate(60, (7, 6), seed=3)
-    for fit in (pqtr, partial(pqtr, u=3), pqtr_cv):
+    for fit in (pqtr, partial(pqtr, u=3), pqtr_refined, pqtr_cv):
         found, expected = fit(np.expand_dims(X, axis), y), fit(X, y)
         assert_close(found.coef.squeeze(), expected.coef, 1e-9)
     assert len(found.u_grid) == len(expected.u_grid) > 1

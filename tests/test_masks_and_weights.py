@@ -1,5 +1,6 @@
 """A mask equals zeroing cells, and a whole weight equals repeating the subject."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -123,3 +124,27 @@ def test_only_cells_inside_the_mask_count_as_too_many():
     assert np.isinf(bootstrap(X, y, Z=Z, replicates=40).confint()).all()
     mask = np.arange(144).reshape(12, 12) < 9
     assert np.isfinite(bootstrap(X, y, Z=Z, replicates=40, mask=mask).confint()).all()
+
+
+def test_one_triangle_of_symmetric_matrices_lists_its_edges():
+    X, y, _ = simulate(100, (6, 6))
+    fit = pqtr(X + X.transpose(0, 2, 1), y, mask=np.tri(6, k=-1))
+    edges = fit.edges()
+    assert len(edges) == 15
+    assert_close(edges["effect"], fit.coef[edges["column"], edges["row"]], 1e-15)
+
+
+def test_a_small_mask_ends_the_default_grid_without_a_warning():
+    X, y, _ = simulate(200, (8, 7, 1))
+    fit = pqtr_cv(X, y, mask=np.outer(np.arange(8) < 3, np.arange(7) < 4))
+    assert np.isfinite(fit.cv_loss).tolist() == [True] * 3 + [False] * 4
+
+
+@pytest.mark.parametrize(
+    "held", [np.asarray, lambda X: [*map(np.asfortranarray, X[:4]), *X[4:]], da.from_array]
+)
+def test_wild_subjects_of_no_weight_cost_no_digit(held):
+    X, y, _ = simulate(100, (6, 5))
+    X[:4] = 3e7
+    found = pqtr(held(X), y, weights=np.arange(100) >= 4)
+    assert_close(found.coef, pqtr(X[4:], y[4:]).coef, 1e-9)

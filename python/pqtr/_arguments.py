@@ -87,7 +87,8 @@ def refuse_masked(name: str, values: Any, first_subject: int = 0) -> None:
         place = f" at cell ({', '.join(map(str, cell))})" if cell else ""
         raise ValueError(
             f"{name} is masked for subject {first_subject + subject}{place}; "
-            "fill it in or leave the subject out"
+            + ("give the fit a mask, " if len(cell) > 1 else "")
+            + "fill it in or leave the subject out"
         )
 
 

@@ -25,7 +25,7 @@ class Cluster:
         ends = list(accumulate(array.chunks[0], initial=0))
         self._rows = list(map(slice, ends, ends[1:]))
         self._delayed: Any = delayed
-        self._chunks, self._first = array.to_delayed().ravel(), array[:3]
+        self._chunks, self._array = array.to_delayed().ravel(), array
         self._wrap = self._delayed((wrap, mask), traverse=False)
 
     def _each(self, job: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -34,7 +34,9 @@ class Cluster:
         return [self._delayed(_on)(job, chunk, self._wrap, rows, *shared) for chunk, rows in pairs]
 
     def totals(self, sums: Floats, grams: Floats, squares: bool) -> Totals:
-        centre = self._delayed(_on)(_centre, self._first, self._wrap)
+        # A subject with no weight may hold anything, so it must not set the centre.
+        first = np.flatnonzero(sums.any(axis=1) | (not sums.any()))[:3]
+        centre = self._delayed(_on)(_centre, self._array[first], self._wrap)
         parts = self._each(_totals, centre, (sums, grams, squares))
         # A fixed tree gives the same sums on any cluster.
         while len(parts) > 1:

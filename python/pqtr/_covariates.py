@@ -163,7 +163,8 @@ def _indicators(where: str, column: Any, levels: list[Any]) -> Floats:
     for subject, entry in enumerate(entries):
         if entry not in codes:
             raise ValueError(
-                f"{where} is {entry!r} for subject {subject}, a level that the fit never saw"
+                f"{where} is {entry!r} for subject {subject}, a level that the fit never saw; "
+                "to predict for new levels, fit without that column"
             )
     indicated = [codes[level] for level in _indicated(levels)]
     return floats(where, np.array([codes[entry] for entry in entries])[:, None] == indicated)

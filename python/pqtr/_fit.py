@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from . import _core, _maps, _plots
 from ._arguments import Floats, check_same_index, thread_count
 from ._covariates import Covariates
-from ._geometry import Geometry, Indices, Mask, edge_sums, is_symmetric
+from ._geometry import Geometry, Indices, Mask, edge_sums, is_symmetric, is_triangle
 from ._images import to_nifti
 from ._report import Report, fields, table
 from ._result import Result
@@ -100,8 +100,11 @@ class Fit(Result):
 
     def edges(self) -> "DataFrame":
         """Each edge of symmetric matrices, the strongest first. Its effect sums its two cells."""
-        if not self._has_edges:
-            raise ValueError("edges need symmetric matrices, and X did not hold them; use table()")
+        if not (self._has_edges or is_triangle(self.mask)):
+            raise ValueError(
+                "edges need symmetric matrices, and any mask must be symmetric or one triangle; "
+                "use table()"
+            )
         return self._geometry.table(*self._edges())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

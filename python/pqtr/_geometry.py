@@ -164,6 +164,13 @@ def is_symmetric(matrix: Floats) -> bool:
     return bool(np.abs(matrix - matrix.T).max() <= 1e-5 * np.abs(matrix).max())
 
 
+def is_triangle(mask: Mask | None) -> bool:
+    """Whether a mask keeps a square matrix to one side of its diagonal."""
+    if mask is None or mask.ndim != 2 or len(mask) != mask.shape[1]:
+        return False
+    return not (np.tril(mask, -1).any() and np.triu(mask, 1).any())
+
+
 def edge_sums(matrix: Floats) -> Floats:
     """Each cell plus its mirror image, which the diagonal does not have."""
     return matrix + matrix.T - np.diag(matrix.diagonal())

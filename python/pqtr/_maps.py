@@ -117,11 +117,14 @@ def _mosaics(stack: Floats, geometry: Geometry) -> tuple[Floats, list[tuple[int,
         ]
         cells = np.ndindex(stack.shape[3:])
         names = [", ".join(str(own[k]) for own, k in zip(each, at, strict=True)) for at in cells]
+    if stack.ndim == 4 and 1 in stack.shape[1:3] and stack.shape[3] > 1:
+        # One slice, across the usual ones.
+        stack, names = np.moveaxis(stack, stack.shape.index(1, 1), 3), [""]
     count, height, width = stack.shape[:3]
     stack = stack.reshape(count, height, width, -1)
     strength = np.abs(np.nan_to_num(stack)).max(axis=(0, 1, 2))
     stretches = np.array_split(np.arange(len(names)), min(len(names), _MOST_SLICES))
-    across = math.ceil(math.sqrt(len(stretches) * height / width))
+    across = min(len(stretches), math.ceil(math.sqrt(len(stretches) * height / width)))
     down, corners = math.ceil(len(stretches) / across), []
     pictures = np.full((count, down * (height + 1) - 1, across * (width + 1) - 1), np.nan)
     for place, stretch in enumerate(stretches):

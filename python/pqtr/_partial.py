@@ -221,7 +221,15 @@ def pqtr_cv(
     with watched(problem, "pqtr_cv", progress) as problem:
         described = _core.fit_cv(problem, grid(u_grid), make_split(nfolds, folds, groups, seed))
     fits = build_fits(CVFit, described, problem)
-    if failures := {u: why for fit in fits for u, why in fit.cv_failures.items()}:
+    # Where the data hold few directions, the default grid only ends early.
+    failures = {
+        u: why
+        for fit in fits
+        for u, why in fit.cv_failures.items()
+        if u_grid is not None
+        or any(later > u and later not in fit.cv_failures for later in fit.u_grid)
+    }
+    if failures:
         reasons = "; ".join(f"u = {u}: {why}" for u, why in list(failures.items())[:3])
         message = f"{len(failures)} candidates failed and were left out ({reasons})"
         warnings.warn(message, FitWarning, stacklevel=2)

@@ -227,14 +227,14 @@ def _masked(geometry: Geometry, mask: Any, shape: tuple[int, ...]) -> Geometry:
     else:
         geometry.check(_described(mask), "the mask", "X")
     values = floats("mask", mask)
-    if values.shape != shape:
+    if values.squeeze().shape != tuple(size for size in shape if size != 1):
         raise ValueError(f"mask: expected one subject's shape, {shape}, got {values.shape}")
     # A scaled image holds its ones only to the rounding of its slope.
     if (odd := values[~(np.abs(values - values.round()) < 1e-3)]).size:
         raise ValueError(
             f"mask: expected True, False or whole numbers, got {odd[0]:g}; threshold it"
         )
-    return replace(geometry, mask=values.round() != 0)
+    return replace(geometry, mask=values.reshape(shape).round() != 0)
 
 
 def _on_cluster(scans: Scans) -> Scans:

@@ -20,7 +20,7 @@ pub enum Error {
         found: String,
     },
     /// The data hold a NaN or an infinity.
-    #[error("{argument} is {value} for subject {subject}{}; values must be finite", place(.cell))]
+    #[error("{argument} is {value} for subject {subject}{}", remedy(.cell))]
     NonFinite {
         /// The argument's name.
         argument: &'static str,
@@ -124,8 +124,10 @@ impl Error {
     }
 }
 
-fn place(cell: &[usize]) -> String {
-    if cell.is_empty() { String::new() } else { format!(" at cell {}", tuple(cell)) }
+fn remedy(cell: &[usize]) -> String {
+    let place = if cell.is_empty() { String::new() } else { format!(" at cell {}", tuple(cell)) };
+    let way_out = if cell.len() > 1 { ", or outside the fit's mask" } else { "" };
+    format!("{place}; values must be finite{way_out}")
 }
 
 /// A shape or an index as `(2, 3)`.

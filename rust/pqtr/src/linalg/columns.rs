@@ -156,14 +156,13 @@ impl Columns {
 
     /// `out += factor · self · weights`
     pub(crate) fn add_combination(&self, factor: f64, weights: &[f64], out: &mut [f64]) {
-        let (weights, out) = (&weights[..self.count], &mut out[..self.rows]);
-        Cpu::best().run(Combination {
-            values: &self.values,
-            stride: self.stride,
-            factor,
-            weights,
-            out,
-        });
+        self.add_combination_from(0, factor, weights, &mut out[..self.rows]);
+    }
+
+    /// For the rows from `first`, which is a multiple of a line.
+    fn add_combination_from(&self, first: usize, factor: f64, weights: &[f64], out: &mut [f64]) {
+        let (values, weights) = (&self.values[first..], &weights[..self.count]);
+        Cpu::best().run(Combination { values, stride: self.stride, factor, weights, out });
     }
 
     /// `self −= vector · weights'`
@@ -180,8 +179,12 @@ impl Columns {
 
     /// `out = self' · vector`
     pub(crate) fn project(&self, vector: &[f64], out: &mut [f64]) {
-        let (vector, out) = (&vector[..self.rows], &mut out[..self.count]);
-        Cpu::best().run(Projection { values: &self.values, stride: self.stride, vector, out });
+        self.project_from(0, &vector[..self.rows], out);
+    }
+
+    fn project_from(&self, first: usize, vector: &[f64], out: &mut [f64]) {
+        let (values, out) = (&self.values[first..], &mut out[..self.count]);
+        Cpu::best().run(Projection { values, stride: self.stride, vector, out });
     }
 
     pub(crate) fn projected(&self, vector: &[f64]) -> Vec<f64> {
@@ -203,8 +206,7 @@ impl Columns {
             return Ok(());
         }
         control.map(out[..self.rows].chunks_mut(SHARE).enumerate(), |(share, out)| {
-            let (values, stride) = (&self.values[share * SHARE..], self.stride);
-            Cpu::best().run(Combination { values, stride, factor, weights, out });
+            self.add_combination_from(share * SHARE, factor, weights, out);
             Ok(())
         })?;
         Ok(())
@@ -217,8 +219,8 @@ impl Columns {
         }
         let parts =
             control.map(vector[..self.rows].chunks(SHARE).enumerate(), |(share, vector)| {
-                let (values, mut part) = (&self.values[share * SHARE..], vec![0.0; self.count]);
-                Cpu::best().run(Projection { values, stride: self.stride, vector, out: &mut part });
+                let mut part = vec![0.0; self.count];
+                self.project_from(share * SHARE, vector, &mut part);
                 Ok(part)
             })?;
         let mut total = vec![0.0; self.count];

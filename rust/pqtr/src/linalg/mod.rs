@@ -1,4 +1,4 @@
-//! Dense linear algebra: the only place that knows a matrix back end or an instruction set.
+//! Dense linear algebra: the only place that knows faer, nalgebra or an instruction set.
 
 mod basis;
 mod columns;

@@ -81,7 +81,7 @@ pub fn fit(
             let seeds =
                 last.into_iter().chain((0..=k.min(targets.count())).map(|count| (&targets, count)));
             let found = control.map(seeds, |(given, count)| {
-                let start = starts::fill(spectrum, given, count, k)?;
+                let start = starts::fill(spectrum, given, count, k, control)?;
                 start.map(|start| descend(spectrum, start, TOLERANCES[0], control)).transpose()
             })?;
             let lowest =

@@ -10,7 +10,7 @@ use super::options::{Criterion, Options};
 use super::spectrum::Spectrum;
 use crate::checks::{check_matrix, check_memory};
 use crate::error::{Error, Result, invalid};
-use crate::linalg::{cholesky_and_inverse, gram, largest, product};
+use crate::linalg::{cholesky_and_inverse, gram, largest, product, sign_of_peak};
 use crate::tensor::{MAX_AXIS, cells};
 
 /// A fit with `k` components. The likelihood, the directions and the variances of the predictors
@@ -86,9 +86,7 @@ impl Fit {
             spectrum.vectors.view(),
         );
         for (mut direction, mut axis) in directions.rows_mut().into_iter().zip(axes.rows_mut()) {
-            let sign = direction
-                .fold(0.0_f64, |peak, &entry| if entry.abs() > peak.abs() { entry } else { peak })
-                .signum();
+            let sign = sign_of_peak(&direction.to_vec());
             direction *= sign;
             axis *= sign;
         }

@@ -26,6 +26,7 @@ pub(super) fn fill(
     given: &Columns,
     count: usize,
     k: usize,
+    control: &Control,
 ) -> Result<Option<Columns>> {
     let mut components = Columns::zeros(given.rows(), k);
     (0..k).for_each(|j| components.column_mut(j)[j] = 1.0);
@@ -33,7 +34,7 @@ pub(super) fn fill(
         return Ok(Some(components));
     }
     let leading = Columns::from_transposed(given.transposed().slice(s![..count, ..]));
-    let basis = Basis::new(leading, |_, length| 1e-8 * length, &Control::default())?.vectors;
+    let basis = Basis::new(leading, |_, length| 1e-8 * length, control)?.vectors;
     let Some(kept) = orthonormal(&basis).filter(|kept| kept.count() == count) else {
         return Ok(None);
     };

@@ -48,7 +48,8 @@ pub fn moments(x: &dyn Source, weights: ArrayView2<f64>, control: &Control) -> R
 
 /// Some subjects, with series of weights that have an entry for each.
 pub(crate) struct SubjectSet<'a> {
-    /// The set is all subjects but this group. Only two sets with none may differ in their masses.
+    /// The group that the set lacks. Folds, and the one whole set beside them, must agree on each
+    /// subject's mass, since they share their Gram matrices. Several whole sets need not.
     pub left_out: Option<usize>,
     pub subjects: &'a [usize],
     /// How many times each counts.

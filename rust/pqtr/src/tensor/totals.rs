@@ -61,14 +61,28 @@ fn add_up(
     let shape = x.shape();
     let groups = as_groups(tally.grams).filter(|_| !tally.squares);
     let weighted = groups.as_ref().filter(|groups| groups.iter().any(|group| group.1 != 1.0));
+    // A subject with no weight may hold anything, so it must not set the centre.
+    let has_weight =
+        |i: usize| tally.sums.row(i).iter().chain(tally.grams.row(i)).any(|w| *w != 0.0);
+    let all_count = tally.squares || !(0..x.count()).any(has_weight);
+    let counts = |subject: usize| all_count || has_weight(subject);
     let mut running: Option<Running> = None;
     walk(x, |block, offset| {
         let Running { order, centre, sums, grams } = match &mut running {
             Some(running) => running,
             None => {
                 let order = AxisOrder::of(shape, block.strides());
-                let reader = &block.reader(shape, &order);
-                running.insert(Running::new(reader, order.clone(), shape, tally, &centre, control)?)
+                let members = 0..block.subjects().len();
+                let counts = |member: &usize| counts(block.subjects()[*member] + offset);
+                let first: Vec<usize> = members.filter(counts).take(3).collect();
+                let centre = match &centre {
+                    Some(centre) => order.flatten(centre.view()).into_owned(),
+                    None if first.is_empty() => return Ok(()),
+                    None => {
+                        provisional_centre(&block.reader(shape, &order), &first, shape, control)?
+                    }
+                };
+                running.insert(Running::new(order, centre, shape, tally, control)?)
             }
         };
         let subjects: Vec<usize> = block.subjects().iter().map(|i| i + offset).collect();
@@ -130,22 +144,17 @@ fn as_groups(weights: ArrayView2<f64>) -> Option<Vec<(usize, f64)>> {
 
 impl Running {
     fn new(
-        reader: &Reader,
         order: AxisOrder,
+        centre: Vec<f64>,
         shape: &[usize],
         tally: Tally,
-        centre: &Option<ArrayViewD<f64>>,
         control: &Control,
     ) -> Result<Self> {
         let rows = tally.sums.ncols() + usize::from(tally.squares);
-        let sums = touched_zeros(rows.max(1), shape.iter().product(), control)?;
-        let centre = match centre {
-            Some(centre) => order.flatten(centre.view()).into_owned(),
-            None => provisional_centre(reader, &cells(&sums)[..sums.ncols()], control)?,
-        };
+        let sums = touched_zeros(rows, centre.len(), control)?;
         let empty = |_| order.arrange(shape).into_iter().map(empty_gram).collect();
         let grams = (0..tally.grams.ncols()).map(empty).collect();
-        Ok(Self { order, centre, sums: sums.slice_move(s![..rows, ..]), grams })
+        Ok(Self { order, centre, sums, grams })
     }
 
     /// Gives the axes the caller's order, without moving a cell.
@@ -184,13 +193,19 @@ fn touched_zeros(rows: usize, columns: usize, control: &Control) -> Result<Array
     Ok(zeros)
 }
 
-/// Each cell's median over the first three subjects.
+/// Each cell's median over three members, or else its value in the first.
 ///
 /// Raw sums lose every digit when the mean dwarfs the spread. A value of the data also leaves a
 /// constant cell exactly zero, and a median ignores one wild subject.
-fn provisional_centre(reader: &Reader, zeros: &[f64], control: &Control) -> Result<Vec<f64>> {
+fn provisional_centre(
+    reader: &Reader,
+    members: &[usize],
+    shape: &[usize],
+    control: &Control,
+) -> Result<Vec<f64>> {
     const RUN: usize = 1 << 13;
-    let members: &[usize] = if reader.block.subjects().len() < 3 { &[0, 0, 0] } else { &[0, 1, 2] };
+    let members = if members.len() < 3 { &[members[0]; 3] } else { members };
+    let zeros = &vec![0.0; shape.iter().product()];
     let mut centre = vec![0.0; zeros.len()];
     control.for_work(16 * zeros.len()).map(
         centre.chunks_mut(RUN).enumerate(),

@@ -66,9 +66,11 @@ pub fn bootstrap(
     data.refuse_weights()?;
     let groups = &resampling.checked_groups("replicates", data.y.len())?;
     if groups.len() < FEWEST_GROUPS {
-        let expected =
-            format!("at least {FEWEST_GROUPS} to resample (put fewer sites in Z instead)");
-        return Err(invalid("groups", expected, groups.len()));
+        let (argument, what) = match resampling.groups {
+            Some(_) => ("groups", "to resample (put fewer sites in Z instead)"),
+            None => ("X", "subjects to resample"),
+        };
+        return Err(invalid(argument, format!("at least {FEWEST_GROUPS} {what}"), groups.len()));
     }
     let (control, shape) = (&options.control, data.x.shape());
     let u = options.u.as_ref().map(|u| per_axis("u", u, shape)).transpose()?;

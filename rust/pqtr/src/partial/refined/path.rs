@@ -184,10 +184,12 @@ impl<'a> Path<'a> {
     }
 }
 
-/// The longest axis goes first, since it then needs no starting directions.
+/// The longest axis goes first, since it then needs no starting directions. An axis of length 1 has
+/// nothing to fit.
 fn axes_in_turn(shape: &[usize]) -> Vec<usize> {
     let mut axes: Vec<usize> = (0..shape.len()).collect();
     axes.sort_by_key(|&axis| std::cmp::Reverse(shape[axis]));
+    axes.truncate(shape.iter().filter(|&&len| len > 1).count().max(1));
     axes
 }
 
