@@ -167,7 +167,7 @@ def test_the_equations_of_counts_match_their_sums(rate, left, right):
         return unsolved(qest, "y ~ 1", {"y": y}, Qpois(), start=start, wtau=wtrunc(left, right))
 
     mean = stats.poisson.pmf(np.arange(10_000), rate) @ h(np.arange(10_000))
-    rows = (1 + rate) * (mean - h(y))
+    rows = np.sqrt(1 + rate) * (mean - h(y))
     assert at(np.log([rate])).score[0] == pytest.approx(rows.mean(), abs=1e-3 * rows.std())
     assert_jacobian(at, np.log([rate]), 1e-7, 1e-4)
 

@@ -196,6 +196,79 @@ def test_a_rare_group_beside_a_common_one_and_wild_counts():
     assert_close(np.exp(qest("y ~ x", {"x": common, "y": y}, Qpois()).coef), [0.1, 100], 0.05)
 
 
+def test_counts_rebuilt_from_rates_are_counts_but_rates_are_refused():
+    rng = np.random.default_rng(0)
+    years = rng.uniform(0.5, 5, 2000)
+    counts = rng.poisson(0.05 * years)
+    fit, *others = (
+        qest("y ~ 1", {"y": y}, Qpois(), offset=np.log(years))
+        for y in (counts, counts / years * years, (counts / years).round(4) * years - 1e-16)
+    )
+    for other in others:
+        assert_array_equal([other.coef, other.levels[:1]], [fit.coef, fit.levels[:1]])
+    assert fit.mean({"x": [0]}, offset=0) == pytest.approx(counts.sum() / years.sum(), rel=0.03)
+    with pytest.raises(ValueError, match=r"whole counts \(for rates"):
+        qest("y ~ 1", {"y": counts / years}, Qpois(), weights=years)
+    table = fit.uniformity()
+    assert np.abs(table["observed"] - table["expected"]).max() < 0.04
+
+
+def test_rows_with_almost_no_exposure_change_nothing():
+    y = np.random.default_rng(0).poisson(3, 200)
+    alone = qest("y ~ 1", {"y": y}, Qpois())
+    for offset in np.arange(-30, -15, 0.11):
+        fit = qest("y ~ 1", {"y": [*y, 0]}, Qpois(), offset=[0] * 200 + [offset])
+        assert_allclose([fit.coef, fit.std_errors], [alone.coef, alone.std_errors], rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_rows_of_a_far_higher_rate_are_no_outliers(seed):
+    rng = np.random.default_rng(seed)
+    for x, slope in [
+        (1.0 * (np.arange(500) < 25), 3),
+        (rng.normal(size=500), 2),
+        (rng.exponential(size=500), 1),
+    ]:
+        fit = qest("y ~ x", {"x": x, "y": rng.poisson(np.exp(1 + slope * x))}, Qpois())
+        assert_close(fit.coef, [1, slope], 0.1)
+
+
+def test_a_few_events_give_no_false_certainty():
+    x = np.linspace(0, 1, 500)
+    assert qest("y ~ x", {"x": x, "y": x == x[400]}, Qpois()).table().loc["x", "p_value"] > 0.3
+    with pytest.warns(FitWarning):
+        none = qest("y ~ x", {"x": x > 0.5, "y": (x < 0.5) * (np.arange(500) % 3)}, Qpois())
+    assert not none.converged
+    assert none.table()["p_value"].isna().all()
+
+
+@pytest.mark.parametrize("model", [model for model in MODELS if model not in ("cox", "function")])
+def test_the_mean_averages_the_quantiles(model):
+    data, formula = draw(model, 120)
+    fit = fit_model(model, data, formula)
+    quantiles = fit.predict(data[:3], (np.arange(2000) + 0.5) / 2000)
+    counted = np.floor(quantiles) if model == "poisson" else quantiles
+    assert_close(fit.mean(data[:3]), counted.mean(axis=1), 5e-3)
+    assert_array_equal(fit.mean(data.iloc[0]), fit.mean(data[:1]))
+
+
+@pytest.mark.parametrize(
+    "left", ["I(y / 2)", "{y / 2}", "Q('half y')", "`half y`", "I(Q('y') / 2)"]
+)
+def test_formulaic_quoting_on_the_left(left):
+    fit = qlm(f"{left} ~ x", data := DATA.assign(**{"half y": DATA["y"] / 2}))
+    assert_close(2 * fit.coef, qlm("y ~ x", DATA).coef, 1e-7)
+    assert_close(fit.cdf(data), fit.levels, 1e-12)
+
+
+def test_rounded_times_have_a_hazard_before_the_first():
+    rng = np.random.default_rng(0)
+    months = {"t": np.ceil(rng.exponential(15, 3000)), "x": rng.normal(size=3000), "d": 1}
+    fit = qcoxph("Surv(t, d) ~ x", months)
+    assert fit.knots[0] == 0
+    assert fit.survfit(times=1).survival.item() == pytest.approx(np.exp(-1 / 15), abs=0.015)
+
+
 def test_poisson_quantiles_round_down_to_the_counts():
     x, levels = np.linspace(-9, 9, 400), np.array([0.001, 0.1, 0.5, 0.9, 0.999])
     fit = qest("y ~ x", {"x": [0, 0, 1, 1], "y": [1, 2, 3, 4]}, Qpois())
@@ -418,6 +491,9 @@ def test_an_exception_in_q_reaches_the_caller_with_a_note():
         (lambda: qcoxph(COX, DATA, knots=100), "fewer than 32"),
         (lambda: qlm(COX, DATA), "complete data"),
         (lambda: wtrunc(0.6, 0.5), "a sum below 1"),
+        (lambda: wtrunc(0.05, 0.95), "shares to leave out"),
+        (lambda: qlm("center(y) ~ x", DATA), "only for the right side"),
+        (lambda: qcoxph("Surv(d, y) ~ x", DATA), "the event comes last"),
         (lambda: qcoxph(COX, DATA).predict({"x": 0.5, "site": "hull"}), "never saw"),
         (lambda: qlm("y ~ C(d + 0)", DATA).predict({"d": 7}), r"is 7(\.0)?, a level that the fit"),
         (lambda: qcoxph(COX, DATA).predict({"site": "york"}), "a column named x"),

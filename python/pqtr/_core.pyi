@@ -21,6 +21,7 @@ __all__ = [
     "difference_test",
     "effect_interval",
     "family_distribution",
+    "family_means",
     "family_quantiles",
     "fit",
     "fit_cox",
@@ -120,6 +121,7 @@ def fit_cox(
 def family_quantiles(
     name: str, coef: Floats, design: Floats, offset: Floats | None, levels: Sequence[float]
 ) -> Floats: ...
+def family_means(name: str, coef: Floats, design: Floats, offset: Floats | None) -> Floats: ...
 def family_distribution(
     name: str, coef: Floats, design: Floats, offset: Floats | None, y: Floats
 ) -> list[Floats]: ...

@@ -191,7 +191,13 @@ class CoxFit(Estimate):
         if kind in ("lp", "risk"):
             values, errors = _core.linear_predictor(rows.design - self.means, self.coef, self.cov)
         else:
-            observed = self._observed(rows, names, with_entry=True)
+            try:
+                observed = self._observed(rows, names, with_entry=True)
+            except ValueError as error:
+                error.add_note(
+                    f'kind="{kind}" is at each row\'s own time; survfit takes any times.'
+                )
+                raise
             with naming_rows(rows.frame):
                 values, errors = self._hazards.expected(rows.design, observed)
         if kind in ("risk", "survival"):

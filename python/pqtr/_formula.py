@@ -64,10 +64,12 @@ def Surv(*columns: Any) -> Observations:
         )
     event = vector("event", columns[-1])
     if (odd := event[(event != 0) & (event != 1)]).size:
-        raise ValueError(
-            f"event: expected 0 (censored) or 1, got {odd[0]:g}; "
+        advice = (
             f"write a condition, as in Surv(time, status == {event.max():g})"
+            if len(np.unique(event)) <= 5
+            else "the event comes last, as in Surv(time, event)"
         )
+        raise ValueError(f"event: expected 0 (censored) or 1, got {odd[0]:g}; {advice}")
     entry = vector("entry", columns[0]).copy() if len(columns) == 3 else None
     return Observations(vector("y", columns[-2]).copy(), event == 1, entry)
 
@@ -126,7 +128,8 @@ class Terms:
             return _observe(expression, frame, names)
 
         call = re.fullmatch(r"Surv\((.*)\)", self.response, re.DOTALL)
-        if not call or len(arguments := _split(call[1], ",")) < 2:
+        arguments = _split(call[1], ",") if call else []
+        if not arguments or any(argument.startswith("*") for argument in arguments):
             return observe(self.response)
         *entry, time, _ = filter(None, arguments)
         return observe(time)._replace(entry=observe(entry[0]).y if entry and with_entry else None)
@@ -174,7 +177,8 @@ def read(
     if len(sides) != 2 or not all(sides) or len(_split(sides[1], "|")) > 1:
         raise ValueError(f"formula: expected text such as 'y ~ age + site', got {formula!r}")
     if term := _UNSUPPORTED.search(formula):
-        raise ValueError(f"formula: {term[1]}() terms are not supported")
+        advice = "; pass offset= to qest" if term[1] == "offset" else ""
+        raise ValueError(f"formula: {term[1]}() terms are not supported{advice}")
     frame = as_frame("data", data)
     check_same_index(data=frame, weights=weights, offset=offset)
     # A column named as in R, with a dot, is not an attribute.
@@ -182,6 +186,8 @@ def read(
         _DOTTED.sub(lambda name: f"`{name[0]}`" if name[0] in frame else name[0], side)
         for side in sides
     )
+    if response.strip("`") not in frame:
+        response = _plain_response(response, names)
     with _formula_errors():
         response_columns = columns_in(response, frame)
         extras = [name for name in (weights, offset) if isinstance(name, str)]
@@ -213,6 +219,17 @@ def read(
     rows = _observe(response, frame, names)._replace(weights=weights, offset=offset)
     terms = Terms(formula, response, response_columns, right, matrix.model_spec, levels, used)
     return Study(terms, frame, _finite(matrix, used, frame), rows, left_out)
+
+
+def _plain_response(response: str, names: Names) -> str:
+    """The left side without formulaic's ways of quoting, as Python with names in backticks."""
+    transform = re.search(r"(?<![.\w])(center|scale|standardize)\(", response)
+    if transform and transform[1] not in names:
+        raise ValueError(
+            f"formula: {transform[1]}() is only for the right side; transform the column"
+        )
+    response = re.sub(r"""\bQ\(\s*(["'])(.*?)\1\s*\)""", r"`\2`", response)
+    return re.sub(r"^\{(.*)\}$", r"(\1)", re.sub(r"(?<![.\w])I\(", "(", response))
 
 
 def _model_matrix(parsed: Any, frame: DataFrame, levels: Levels, formula: str, names: Names) -> Any:

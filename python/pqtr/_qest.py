@@ -14,7 +14,6 @@ from ._families import (
     Evaluator,
     Family,
     Qnorm,
-    Qpois,
     QuantileFunction,
     WeightFunction,
     level_weight,
@@ -103,10 +102,11 @@ def qest(
     column = offset if isinstance(offset, str) else None
     if isinstance(Q, Family):
         found = _fit_family(Q, study, _controls(start, wtau, ntau, **options))
-        # Whole counts stand in the middle of their step of the continuous distribution.
-        shift = 0.5 * bool(Qpois() == Q and np.all(study.rows.y == np.floor(study.rows.y)))
-        found["_study"] = study._replace(rows=study.rows._replace(y=study.rows.y + shift))
-        return QFit(**found, Q=Q, _args=(), _offset_column=column, _shift=shift)
+        if shift := found["_shift"]:
+            found["_study"] = study._replace(
+                rows=study.rows._replace(y=study.rows.y.round() + shift)
+            )
+        return QFit(**found, Q=Q, _args=(), _offset_column=column)
     if not callable(Q) or getattr(Q, "__module__", "") == Family.__module__:
         raise TypeError(
             f"Q: expected a family such as Qnorm(), or a function Q(theta, tau, data), got {Q!r}"
@@ -149,7 +149,7 @@ def qlm(
         start = np.append(np.nan, start)
     found = _fit_family(Qnorm(), study, _controls(start, wtau, **options))
     found["_title"] = "Q-estimation of a linear model"
-    return QLinearFit(**found, Q=Qnorm(), _args=(), _offset_column=None, _shift=0.0)
+    return QLinearFit(**found, Q=Qnorm(), _args=(), _offset_column=None)
 
 
 def qcoxph(

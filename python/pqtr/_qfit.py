@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core, _plots
-from ._arguments import Floats, floats
-from ._families import Evaluator, Family, QuantileFunction
+from ._arguments import Floats, floats, is_number
+from ._families import Evaluator, Family, Qpois, QuantileFunction
 from ._formula import Names, Observations, Study, caller_names
-from ._report import Report, fields, normal_reach, table
+from ._report import Report, fields, normal_reach, p_values, table
 from ._result import Result
 from ._tables import as_frame, naming_rows, per_row
 
@@ -112,7 +112,10 @@ class Estimate(Result, ABC):
         return np.column_stack([self.coef - reach, self.coef + reach])
 
     def table(self, level: float = 0.95) -> DataFrame:
-        """Each of `coef` by name, with its standard error, Wald interval and p-value."""
+        """Each of `coef` by name, with its standard error, Wald interval and p-value.
+
+        A fit that did not converge has no p-values.
+        """
         import pandas as pd
 
         lower, upper = self.confint(level).T
@@ -121,7 +124,7 @@ class Estimate(Result, ABC):
             "std_error": self.std_errors,
             "lower": lower,
             "upper": upper,
-            "p_value": list(map(_p_value, self.coef.tolist(), self.std_errors.tolist())),
+            "p_value": p_values(self.coef, self.std_errors) if self.converged else np.nan,
         }
         return pd.DataFrame(columns, pd.Index(self.names, name="term"))
 
@@ -129,10 +132,13 @@ class Estimate(Result, ABC):
         """The Kaplan-Meier distribution of `levels`; a correct model follows `expected`."""
         import pandas as pd
 
-        columns = _core.uniformity(self._study.rows, self.levels, self.entry_levels)
+        columns = _core.uniformity(self._study.rows, self._uniform_levels(), self.entry_levels)
         return pd.DataFrame(
             dict(zip(["level", "observed", "std_error", "expected"], columns, strict=True))
         )
+
+    def _uniform_levels(self) -> Floats:
+        return self.levels
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws `uniformity`. Its band ignores that the model was estimated."""
@@ -177,13 +183,20 @@ class Estimate(Result, ABC):
 
     def _tests(self, title: str, part: slice) -> str:
         rows: list[tuple[object, ...]] = [("term", " estimate", " std. error", " z", "p")]
+        errors = _errors(self.theta_cov)
         estimates = zip(
-            self.theta_names, self.theta.tolist(), _errors(self.theta_cov).tolist(), strict=True
+            self.theta_names,
+            self.theta.tolist(),
+            errors.tolist(),
+            p_values(self.theta, errors),
+            strict=True,
         )
-        for name, estimate, error in list(estimates)[part]:
-            z = estimate / error if error else math.nan
-            test = (estimate, error, f"{z: .2f}", f"{_p_value(estimate, error):.2g}")
-            rows.append((name, *((" dropped", "", "", "") if name in self.dropped else test)))
+        for name, estimate, error, p in list(estimates)[part]:
+            test = (
+                (f"{estimate / error: .2f}", f"{p:.2g}") if self.converged and error else ("", "")
+            )
+            cells = (" dropped", "", "", "") if name in self.dropped else (estimate, error, *test)
+            rows.append((name, *cells))
         return table(title, rows)
 
     def _rows(self, newdata: Any, names: Names) -> Rows:
@@ -212,10 +225,6 @@ def _errors(cov: Floats) -> Floats:
     return np.sqrt(np.abs(cov.diagonal()))
 
 
-def _p_value(estimate: float, error: float) -> float:
-    return math.erfc(abs(estimate / error) / math.sqrt(2)) if error else math.nan
-
-
 def level_list(p: ArrayLike) -> list[float]:
     levels: list[float] = floats("p", p).ravel().tolist()
     return levels
@@ -239,6 +248,15 @@ class QFit(Estimate):
         An offset that the fit took from a column is taken from that column again.
         """
         return self._quantiles(self._rows(newdata, caller_names(1)), p, offset)
+
+    def mean(self, newdata: Any = None, *, offset: ArrayLike | None = None) -> Floats:
+        """The mean of each new row under a built-in family; for `Qpois`, the expected count."""
+        if not isinstance(self.Q, Family):
+            raise TypeError("mean: expected a fit of a built-in family, got a quantile function")
+        rows = self._rows(newdata, caller_names(1))
+        offsets = self._offset(rows, offset)
+        with naming_rows(rows.frame):
+            return _core.family_means(self.Q.name, self.theta, rows.design, offsets)
 
     def cdf(self, newdata: Any = None, *, offset: ArrayLike | None = None) -> Floats:
         """The distribution function at each new row's response."""
@@ -266,6 +284,15 @@ class QFit(Estimate):
                 function, self.theta.tolist(), len(rows.frame), level_list(p)
             )
 
+    def _uniform_levels(self) -> Floats:
+        """A count's level is uniform only if it may lie anywhere within its step."""
+        if Qpois() != self.Q:
+            return self.levels
+        counts = np.floor(self._study.rows.y)
+        low, high = (self._distribution(self._own_rows, counts + end)[0] for end in (0, 1))
+        # Multiples of the golden ratio fill the step evenly, and repeat no user's random numbers.
+        return low + (high - low) * (np.arange(1, len(counts) + 1) * 0.6180339887498949 % 1)
+
     def _saved(self) -> Estimate:
         return super()._saved() if isinstance(self.Q, Family) else self
 
@@ -277,6 +304,8 @@ class QFit(Estimate):
             return own
         if offset is None and self._offset_column is None:
             raise ValueError("offset: expected a value for each new row, as the fit had")
+        if is_number(offset):
+            offset = np.full(len(rows.frame), offset)
         return per_row("offset", self._offset_column if offset is None else offset, rows.frame)
 
 

@@ -1,9 +1,10 @@
 """Reports, in plain text and for notebooks, and warnings."""
 
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 
-from ._arguments import share
+from ._arguments import Floats, share
 
 
 class FitWarning(UserWarning):
@@ -88,6 +89,14 @@ def normal_reach(level: float) -> float:
     from statistics import NormalDist
 
     return NormalDist().inv_cdf(0.5 + share("level", level) / 2)
+
+
+def p_values(estimates: Floats, errors: Floats) -> list[float]:
+    """Of two-sided Wald tests."""
+    pairs = zip(estimates.tolist(), errors.tolist(), strict=True)
+    return [
+        math.erfc(abs(one / error) / math.sqrt(2)) if error else math.nan for one, error in pairs
+    ]
 
 
 def warn_about(dropped: Sequence[object], converged: bool, stacklevel: int) -> None:

@@ -3,7 +3,7 @@
 import os
 
 from . import _archive
-from ._report import as_html
+from ._report import Report, as_html
 
 
 class Result:
@@ -11,6 +11,10 @@ class Result:
         super().__init_subclass__()
         if cls.__module__.startswith("pqtr."):
             _archive.stored(cls)
+
+    def summary(self) -> Report:
+        """The main figures."""
+        return Report.of(self.__repr__())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file for `load`. It replaces an old one only once it is whole."""

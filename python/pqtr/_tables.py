@@ -26,6 +26,8 @@ QUOTED = re.compile(r"`([^`]*)`")
 def as_frame(name: str, data: Any) -> DataFrame:
     import pandas as pd
 
+    if isinstance(data, pd.Series) and name == "newdata":
+        data = data.to_dict()
     if isinstance(data, Mapping):
         check_same_index(**{name: data})
         one_row = all(np.isscalar(value) for value in data.values())

@@ -23,7 +23,7 @@ from ._arguments import (
     thread_count,
     vector,
 )
-from ._report import FitWarning, Report, fields, normal_reach, table
+from ._report import FitWarning, Report, fields, normal_reach, p_values, table
 from ._result import Result
 from ._tables import as_frame
 
@@ -131,7 +131,7 @@ class TPCRFit(Result):
         return np.stack([self.coef - reach, self.coef + reach], axis=-1)
 
     def table(self, level: float = 0.95) -> DataFrame:
-        """Each coefficient by response and predictor, with any standard error and Wald interval."""
+        """Each coefficient by response and predictor, with any error, interval and p-value."""
         import pandas as pd
 
         index = pd.MultiIndex.from_product(
@@ -141,7 +141,9 @@ class TPCRFit(Result):
         if self.std_errors is None:
             return estimates
         lower, upper = self.confint(level).T.reshape(2, -1)
-        return estimates.assign(std_error=self.std_errors.ravel("F"), lower=lower, upper=upper)
+        errors = self.std_errors.ravel("F")
+        tests = p_values(self.coef.ravel("F"), errors)
+        return estimates.assign(std_error=errors, lower=lower, upper=upper, p_value=tests)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws the criterion against k."""
@@ -157,6 +159,8 @@ class TPCRFit(Result):
             self.__repr__(),
             table("Path", [("k", " log-likelihood", " AIC", " BIC", ""), *path]),
         ]
+        if len(self.path) > 1 and self is self.path[-1]:
+            parts.append("The largest k won, so try larger ones, and judge them on held-out rows.")
         return Report.of(*parts, *map(self._coefficients, range(len(self.Sigma))))
 
     def __repr__(self) -> str:

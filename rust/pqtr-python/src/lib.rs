@@ -26,8 +26,8 @@ mod _core {
     use crate::qest::{LevelWeight, fit_cox, fit_family, fit_function};
     #[pymodule_export]
     use crate::qest_results::{
-        HazardsModel, concordance, family_distribution, family_quantiles, function_distribution,
-        function_quantiles, linear_predictor, risk_table, uniformity,
+        HazardsModel, concordance, family_distribution, family_means, family_quantiles,
+        function_distribution, function_quantiles, linear_predictor, risk_table, uniformity,
     };
     #[pymodule_export]
     use crate::quantile::quantile_regression;

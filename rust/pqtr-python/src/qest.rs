@@ -141,7 +141,9 @@ pub(crate) fn fit_family<'py>(
             qest::fit(family, design.view(), &rows.response(), settings)
         })
     })?;
-    describe(py, estimate)
+    let (whole_counts, fields) = (estimate.whole_counts, describe(py, estimate)?);
+    fields.set_item("_shift", if whole_counts { 0.5 } else { 0.0 })?;
+    Ok(fields)
 }
 
 #[pyfunction]

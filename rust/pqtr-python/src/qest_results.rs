@@ -35,6 +35,18 @@ pub(crate) fn family_quantiles<'py>(
 }
 
 #[pyfunction]
+pub(crate) fn family_means<'py>(
+    py: Python<'py>,
+    name: &str,
+    coef: Vector,
+    design: Matrix,
+    offset: Option<Vector>,
+) -> PyResult<Bound<'py, PyArray<f64, Ix1>>> {
+    let family = family(name)?;
+    detached(py, || family.means(coef.view(), design.view(), offset.as_ref().map(Held::view)))
+}
+
+#[pyfunction]
 pub(crate) fn family_distribution<'py>(
     py: Python<'py>,
     name: &str,

@@ -1,58 +1,90 @@
 //! The Poisson model for whole counts, which unlike the continuous one holds at any rate.
 //!
-//! With `W(t) = ∫₀ᵗ w`, and `h(y) = W(P(count < y))`, a row's equation is `(1 + λ) (E h − h(y))`. With
-//! `λ` in place of `1 + λ` and `w ≡ 1`, that is the slope of the integrated check loss, which would
-//! all but ignore the rows of a small rate.
+//! With `W(t) = ∫₀ᵗ w`, and `h(y) = W(P(count < y))`, a row's equation is `√(1 + λ) (E h − h(y))`. With
+//! `λ` as the factor and `w ≡ 1`, that is the slope of the integrated check loss, in which the rows of
+//! the highest rates drown the rest. The root weighs them about as the likelihood does.
 
 use super::assembly::RowTerms;
 use super::lattice::Lattice;
 use super::poisson::{span, tails};
 use super::table::{Key, Point, Span, Table};
 use super::weight::Weight;
+use crate::error::{Error, invalid};
 
 /// Up to this count, adding the probabilities is faster than the incomplete gamma function.
 const SHORT_SUM: f64 = 40.0;
 
+/// A value this near a whole number is a count that went through some arithmetic.
+const NEARLY_WHOLE: f64 = 0.01;
+
+/// Rounds the responses and returns true if they are counts. Otherwise they must pass for counts plus
+/// a uniform variable, which few whole numbers do.
+pub(super) fn round_if_counts(y: &mut [f64]) -> Result<bool, Error> {
+    let is_whole = |y: &f64| (y - y.round_ties_even()).abs() < NEARLY_WHOLE;
+    let Some(odd) = y.iter().position(|y| !is_whole(y)) else {
+        y.iter_mut().for_each(|y| *y = y.round_ties_even());
+        return Ok(true);
+    };
+    if y.iter().filter(|y| is_whole(y)).count() > 6 + y.len() / 20 {
+        let expected =
+            "whole counts (for rates, give the counts and the log exposure as the offset)";
+        return Err(invalid("y", expected, format!("{} for subject {odd}", y[odd])));
+    }
+    Ok(false)
+}
+
 pub(super) struct CountModel {
     /// `W`.
     table: Table<1>,
-    /// The logarithm of `E h`, which keeps its digits however small the rate.
-    means: Lattice<f64>,
+    /// The logarithms of `E h` and `E h²`, which keep their digits however small the rate.
+    moments: Lattice<[f64; 2]>,
 }
 
 impl CountModel {
     pub(super) fn new(weight: &Weight) -> Self {
         let span = Span { low: 0.0, centre: 0.5, high: 1.0, spread: 1.0, cells: 256 };
         let point = |u| Point { tails: [u, 1.0 - u], density: 1.0, functions: [1.0], mark: 0.0 };
-        Self { table: Table::new(span, Key::Variable, weight, point), means: Lattice::new(32.0) }
+        Self { table: Table::new(span, Key::Variable, weight, point), moments: Lattice::new(32.0) }
     }
 
-    fn log_mean(&self, log_rate: f64) -> f64 {
+    fn log_moments(&self, log_rate: f64) -> [f64; 2] {
         let (Span { low, high, .. }, rate) = (span(log_rate), log_rate.exp());
         let mut count = low.floor();
         let (mut below, mut mass) = below_and_at(count, log_rate, rate);
         // The sum of the masses makes up for the digits that a large count's first one lacks.
-        let (mut sum, mut total) = (f64::MIN_POSITIVE, 0.0);
-        while count < high {
-            (sum, total) = (sum + mass * self.table.at(below).below[0], total + mass);
+        let (mut sums, mut total) = ([f64::MIN_POSITIVE; 2], 0.0);
+        // However small the rate, the mean is that of the counts above 0.
+        while count < high.max(3.0) {
+            let [h] = self.table.at(below).below;
+            (sums, total) = ([sums[0] + mass * h, sums[1] + mass * h * h], total + mass);
             (below, count) = (below + mass, count + 1.0);
             mass *= rate / count;
         }
-        (sum / total).ln()
+        sums.map(|sum| (sum / total).ln())
+    }
+
+    /// The standard deviation of a row's equation under the model.
+    pub(super) fn spread(&self, log_rate: f64) -> Result<f64, &'static str> {
+        let around = self.moments.around(log_rate, |at| self.log_moments(at))?;
+        let [mean, square] = [0, 1]
+            .map(|k| around.iter().map(|(logs, share, _)| share * logs[k]).sum::<f64>().exp());
+        Ok(((1.0 + log_rate.exp()) * (square - mean * mean).max(0.0)).sqrt())
     }
 
     pub(super) fn row(&self, count: f64, log_rate: f64, out: RowTerms) -> Result<(), &'static str> {
         let (mut log_mean, mut growth) = (0.0, 0.0);
-        for (value, share, slope) in self.means.around(log_rate, |at| self.log_mean(at))? {
+        for ([value, _], share, slope) in
+            self.moments.around(log_rate, |at| self.log_moments(at))?
+        {
             (log_mean, growth) = (log_mean + share * value, growth + slope * value);
         }
         let (mean, rate) = (log_mean.exp(), log_rate.exp());
         let (below, mass) = below_and_at(count, log_rate, rate);
         let entry = self.table.at(below);
-        let excess = mean - entry.below[0];
-        out.score[0] = (1.0 + rate) * excess;
-        out.jacobian[0] =
-            rate * excess + (1.0 + rate) * (growth * mean + entry.below_slope[0] * count * mass);
+        let (excess, factor) = (mean - entry.below[0], (1.0 + rate).sqrt());
+        out.score[0] = factor * excess;
+        out.jacobian[0] = 0.5 * rate / factor * excess
+            + factor * (growth * mean + entry.below_slope[0] * count * mass);
         Ok(())
     }
 }

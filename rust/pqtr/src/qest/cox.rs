@@ -13,6 +13,9 @@ use super::piecewise::{Pieces, knots_among};
 use super::response::{Response, Rows, refuse_offset};
 use crate::error::{Result, invalid};
 
+/// So many events at one time show that the times were rounded.
+const TIED: usize = 3;
+
 /// Where the baseline hazard may change.
 #[derive(Clone, Debug, Default)]
 pub enum Knots {
@@ -112,7 +115,13 @@ fn place(knots: &Knots, rows: &Rows) -> Result<Vec<f64>> {
     let events = rows.event_values();
     let (first, last) =
         rows.y.iter().fold((f64::INFINITY, 0.0_f64), |(low, high), &y| (low.min(y), high.max(y)));
-    let ends = [first - 1e-6 * (last - first), last + 1e-6 * (last - first)];
+    let margin = 1e-6 * (last - first);
+    // Events tied at the first time were rounded to it, and need a stretch of hazard before it.
+    let step = match events.iter().filter(|&&time| time == first).count() {
+        ..TIED => 0.0,
+        _ => rows.y.iter().filter(|&&y| y > first).fold(first, |step, y| step.min(y - first)),
+    };
+    let ends = [first - margin.max(step), last + margin];
     let inner = match knots {
         Knots::Automatic => (events.len() / 30).clamp(1, 3),
         Knots::Inner(count) => *count,

@@ -129,6 +129,8 @@ pub struct Estimate {
     /// False if a quantile function's derivatives disagreed with differences of the equations,
     /// which then gave the Jacobian.
     pub smooth: bool,
+    /// Whether the Poisson family found whole counts, and not counts plus a uniform variable.
+    pub whole_counts: bool,
 }
 
 /// The linear map from a solver's parameters to the caller's.
@@ -181,6 +183,7 @@ impl Coordinates {
             distance: root.distance,
             converged: root.converged,
             smooth: true,
+            whole_counts: false,
             dropped: dropped.clone(),
         }
     }

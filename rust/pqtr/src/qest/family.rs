@@ -118,6 +118,23 @@ impl Family {
         }))
     }
 
+    /// The mean of each row; for the Poisson family, that of the count.
+    pub fn means(
+        self,
+        coef: ArrayView1<f64>,
+        design: ArrayView2<f64>,
+        offset: Option<ArrayView1<f64>>,
+    ) -> Result<Array1<f64>> {
+        let mean = |[first, last]: [f64; 2]| match self {
+            Self::Normal => last,
+            Self::Uniform | Self::UniformFromZero => 0.5 * (first + last),
+            Self::Poisson | Self::Gamma => (first + last).exp(),
+            Self::LogNormal => (last + 0.5 * (2.0 * first).exp()).exp(),
+            Self::Weibull => (last + libm::lgamma(1.0 + (-first).exp())).exp(),
+        };
+        Ok(self.predictors(coef, design, offset)?.into_iter().map(mean).collect())
+    }
+
     /// The distribution function and the density at `y`, for each row. `y` may be infinite.
     pub fn distribution(
         self,

@@ -3,23 +3,20 @@
 use ndarray::{Array1, ArrayView2, array};
 
 use super::assembly::{Assembly, Channel, joined};
-use super::counts::CountModel;
+use super::counts::round_if_counts;
 use super::design::Design;
 use super::estimate::{Coordinates, Estimate, Settings};
 use super::family::Family;
 use super::location::LocationModel;
-use super::piecewise::rough_root;
 use super::poisson::PoissonModel;
+use super::poisson_fit;
 use super::response::{Response, Rows, refuse_offset};
 use super::scale::ScaleModel;
 use super::special::{find_level, normal_quantile};
 use crate::control::Control;
 use crate::error::{Result, invalid};
-use crate::optimise::{Evaluation, Root};
+use crate::optimise::{Equations, Evaluation};
 use crate::quantile::{rough_quantile, typical_size};
-
-/// The continuous Poisson fit stands if it is within this many standard errors of the counts'.
-const AGREEMENT: f64 = 0.5;
 
 /// Fits a built-in family. The design needs its own column of ones for an intercept.
 ///
@@ -31,7 +28,7 @@ pub fn fit(
     settings: &Settings,
 ) -> Result<Estimate> {
     settings.check()?;
-    let rows = &checked_rows(family, response)?;
+    let (ref rows, whole_counts) = checked_rows(family, response)?;
     let control = &settings.control.for_work(rows.len() * 1000);
     let orthogonal = &Design::new(design, rows, control)?;
     if orthogonal.rank() == 0 {
@@ -56,51 +53,23 @@ pub fn fit(
     let scales =
         assembly.scales(|c| if family.channels()[c] == Channel::Linear { spread } else { 1.0 });
     let equations = equations(family, &assembly, rows, working, settings);
-    let solve = |equations: &FamilyEquations| {
-        settings.solve(&|theta, _| equations(theta), &scales, starts.iter().cloned().map(Ok))
-    };
+    let solve =
+        |equations: Equations| settings.solve(equations, &scales, starts.iter().cloned().map(Ok));
     let root = control.enter(|| match family {
-        Family::Poisson => poisson_root(&assembly, rows, settings, &equations, solve),
-        _ => solve(&equations),
+        Family::Poisson => {
+            let continuous: Equations = &|theta, _| equations(theta);
+            poisson_fit::root(&assembly, rows, whole_counts, settings, continuous, solve)
+        }
+        _ => solve(&|theta, _| equations(theta)),
     })?;
-
-    let mut estimate = coordinates.estimate(root, rows.used());
+    let mut estimate = Estimate { whole_counts, ..coordinates.estimate(root, rows.used()) };
     estimate.converged &= orthogonal.is_fixed_by_events(rows, control)?;
     Ok(estimate)
 }
 
-/// The root of the `continuous` model where the counts bear it out, and otherwise theirs.
-fn poisson_root(
-    assembly: &Assembly,
-    rows: &Rows,
-    settings: &Settings,
-    continuous: &FamilyEquations,
-    solve: impl Fn(&FamilyEquations) -> Result<Root>,
-) -> Result<Root> {
-    let model = CountModel::new(&settings.weight);
-    let counts: FamilyEquations = Box::new(|theta| {
-        assembly.evaluate(theta, |i, at, out| {
-            model.row(rows.y[i].floor(), at[0] + rows.offset[i], out).map(|()| 0.0)
-        })
-    });
-    if !are_counts(&rows.y) {
-        let root = solve(continuous)?;
-        let distance = counts(&root.theta.to_vec())?.distance();
-        if settings.maxit == Some(0) || (root.converged && distance < AGREEMENT) {
-            return Ok(root);
-        }
-    }
-    let mut root = solve(&counts)?;
-    root.at.loss = continuous(&root.theta.to_vec())?.loss;
-    Ok(root)
-}
-
-fn are_counts(y: &[f64]) -> bool {
-    y.iter().all(|y| y.fract() == 0.0)
-}
-
-fn checked_rows(family: Family, response: &Response) -> Result<Rows> {
-    let rows = Rows::new(response)?;
+/// The rows, and whether they hold whole counts for the Poisson family.
+fn checked_rows(family: Family, response: &Response) -> Result<(Rows, bool)> {
+    let mut rows = Rows::new(response)?;
     if family != Family::Poisson {
         refuse_offset(response)?;
     }
@@ -113,6 +82,7 @@ fn checked_rows(family: Family, response: &Response) -> Result<Rows> {
             "censoring or truncation",
         ));
     }
+    let whole = family == Family::Poisson && round_if_counts(&mut rows.y)?;
     match family {
         Family::Normal | Family::Uniform => Ok(()),
         Family::Poisson | Family::UniformFromZero => {
@@ -120,7 +90,11 @@ fn checked_rows(family: Family, response: &Response) -> Result<Rows> {
         }
         _ => rows.check_y("positive values in this family", |y| y > 0.0),
     }?;
-    Ok(rows)
+    if whole {
+        // The continuous model takes a count at the middle of its step.
+        rows.y.iter_mut().for_each(|y| *y += 0.5);
+    }
+    Ok((rows, whole))
 }
 
 fn logarithms(rows: &Rows) -> Rows {
@@ -157,11 +131,10 @@ fn equations<'a>(
         }
         Family::Poisson => {
             let model = PoissonModel::new(weight);
-            let shift = if are_counts(&rows.y) { 0.5 } else { 0.0 };
-            let log_gammas: Vec<f64> = rows.y.iter().map(|y| libm::lgamma(y + shift)).collect();
+            let log_gammas: Vec<f64> = rows.y.iter().map(|&y| libm::lgamma(y)).collect();
             Box::new(move |theta| {
                 assembly.evaluate(theta, |i, at, out| {
-                    model.row(rows.y[i] + shift, log_gammas[i], at[0] + rows.offset[i], out)
+                    model.row(rows.y[i], log_gammas[i], at[0] + rows.offset[i], out)
                 })
             })
         }
@@ -178,7 +151,7 @@ fn equations<'a>(
 fn starts(family: Family, assembly: &Assembly, rows: &Rows) -> Result<(Vec<Array1<f64>>, f64)> {
     let (design, control) = (assembly.design, assembly.control);
     if family == Family::Poisson {
-        return Ok((vec![poisson_start(assembly, rows)?], 1.0));
+        return Ok((vec![poisson_fit::start(assembly, rows)?], 1.0));
     }
     let (median, residuals) = design.quantile_fit(&rows.y, 0.5, control)?;
     let in_use = |i: usize| if rows.weights[i] > 0.0 { residuals[i] } else { f64::NAN };
@@ -243,26 +216,4 @@ fn uniform_ends(design: &Design, rows: &Rows, control: &Control) -> Result<[Arra
     );
     let tail = 0.75 * (&high - &low);
     Ok([low - &tail, high + tail])
-}
-
-/// A Poisson regression of the counts, with wild ones pulled in.
-fn poisson_start(assembly: &Assembly, rows: &Rows) -> Result<Array1<f64>> {
-    let rate = |i: usize| (rows.y[i] + 1.0) / rows.offset[i].exp();
-    let limit = 5.0 * rough_quantile(rows.len(), 0.9, rate).unwrap_or(f64::INFINITY);
-    // A trace of a count keeps the rate of a group of zeros finite.
-    let counts: Vec<f64> = rows
-        .y
-        .iter()
-        .zip(&rows.offset)
-        .map(|(y, offset)| y.floor().min(limit * offset.exp()) + 1e-3)
-        .collect();
-    let logs: Vec<f64> = counts
-        .iter()
-        .zip(&rows.offset)
-        .map(|(count, offset)| (count + 0.5).ln() - offset)
-        .collect();
-    rough_root(assembly, assembly.design.columns.projected(&logs).into(), |i, at, out| {
-        let mean = (at[0] + rows.offset[i]).exp();
-        (out.score[0], out.jacobian[0]) = (mean - counts[i], mean);
-    })
 }

@@ -26,7 +26,7 @@ impl<T> Lattice<T> {
         value_at: impl Fn(f64) -> T,
     ) -> Result<[(&T, f64, f64); 4], &'static str> {
         if !(LOG_RATES[0]..LOG_RATES[1]).contains(&log_rate) {
-            return Err("the log rate is outside -30 to 20");
+            return Err("the log rate (any offset must be a logarithm) is outside -30 to 20");
         }
         let place = (log_rate - LOG_RATES[0]) * self.per_unit;
         let (first, t) = (place as usize, place - (place as usize) as f64);

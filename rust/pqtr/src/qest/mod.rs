@@ -37,6 +37,7 @@ mod lattice;
 mod location;
 mod piecewise;
 mod poisson;
+mod poisson_fit;
 mod response;
 mod risk;
 mod scale;

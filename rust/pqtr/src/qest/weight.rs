@@ -29,11 +29,11 @@ impl Default for Weight {
 impl Weight {
     /// Leaves out these shares of the two tails: sharply, or over a normal edge of width `sigma`.
     pub fn truncated(delta_left: f64, delta_right: f64, sigma: Option<f64>) -> Result<Self> {
-        if !(delta_left >= 0.0 && delta_right >= 0.0 && delta_left < 1.0 - delta_right) {
+        if !(delta_left >= 0.0 && delta_right >= 0.0 && delta_left + delta_right < 1.0 - 1e-9) {
             let found = format!("{delta_left} and {delta_right}");
             return Err(invalid(
                 "delta_left and delta_right",
-                "values of at least 0 with a sum below 1",
+                "the shares to leave out of the two tails: at least 0, with a sum below 1",
                 found,
             ));
         }
