@@ -1,6 +1,7 @@
 """How time and memory change with the layout, the threads, the quantiles and the size."""
 
 import ctypes
+import gc
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -68,7 +69,9 @@ def extra_memory(call: Callable[[], object]) -> int:
         end = time.perf_counter() + 0.05
         while time.perf_counter() < end:
             call()
+            gc.collect(1)  # formulas leave cycles, which repeats would pile up
 
+    gc.collect()
     seen = [now()]
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(repeat)

@@ -269,6 +269,14 @@ def test_rounded_times_have_a_hazard_before_the_first():
     assert fit.survfit(times=1).survival.item() == pytest.approx(np.exp(-1 / 15), abs=0.015)
 
 
+@pytest.mark.parametrize("shape", [999, 1001, 3e4, 2e5])
+def test_the_distribution_function_at_a_large_shape(shape):
+    fit = qest("y ~ 1", {"y": [1, 2, 3, 5]}, Qgamma())
+    fit = dataclasses.replace(fit, theta=np.array([np.log(shape), 0]))
+    y = shape + np.sqrt(shape) * np.linspace(-8, 8, 33)
+    assert_allclose(fit.cdf({"y": y}), special.gammainc(shape, y), rtol=1e-8)
+
+
 def test_poisson_quantiles_round_down_to_the_counts():
     x, levels = np.linspace(-9, 9, 400), np.array([0.001, 0.1, 0.5, 0.9, 0.999])
     fit = qest("y ~ x", {"x": [0, 0, 1, 1], "y": [1, 2, 3, 4]}, Qpois())

@@ -27,11 +27,29 @@ pub(super) fn gamma_tails(shape: f64, log_x: f64) -> [f64; 2] {
         // A small shape has real probability where x underflows.
         let log_below = shape * log_x - libm::lgamma(shape + 1.0);
         [log_below.exp(), -log_below.exp_m1()]
+    } else if shape > 1000.0 {
+        large_gamma_tails(shape, log_x - shape.ln())
     } else if x <= shape.max(1.0) {
         checked_gamma_lr(shape, x).map_or([f64::NAN; 2], |below| [below, 1.0 - below])
     } else {
         checked_gamma_ur(shape, x).map_or([f64::NAN; 2], |above| [1.0 - above, above])
     }
+}
+
+/// Temme's uniform expansion, at `exp(excess)` times the mean. The usual series would take about
+/// `√shape` terms, which stalls a fit whose shape runs away.
+fn large_gamma_tails(shape: f64, excess: f64) -> [f64; 2] {
+    const SERIES: [&[f64]; 3] = [
+        &[-1.0 / 3.0, 1.0 / 12.0, -2.0 / 135.0, 1.0 / 864.0, 1.0 / 2835.0, -139.0 / 777600.0],
+        &[-1.0 / 540.0, -1.0 / 288.0, 1.0 / 378.0, -77.0 / 77760.0],
+        &[25.0 / 6048.0, -139.0 / 51840.0],
+    ];
+    let eta = (2.0 * (excess.exp_m1() - excess)).max(0.0).sqrt().copysign(excess);
+    let in_eta = |terms: &[f64]| terms.iter().rfold(0.0, |sum, c| c + sum * eta.clamp(-1.0, 1.0));
+    let series = SERIES.iter().rfold(0.0, |sum, terms| in_eta(terms) + sum / shape);
+    let (z, root) = (eta * shape.sqrt(), shape.sqrt());
+    let ([below, above], shift) = (normal_tails(z), normal_density(z) / root * series);
+    [below - shift, above + shift]
 }
 
 /// The density of the logarithm of a unit-scale gamma variable.
