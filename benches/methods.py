@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,16 +40,12 @@ def _of_rows(scale: int, path: Path) -> Calls:
     yield "qcoxph: residuals", cox.residuals
     yield "qcoxph: survfit of 20 rows", partial(cox.survfit, many)
     # Concordance and the levels are cached, so each call gets a fresh fit.
-    yield "qcoxph: summary", lambda: type(cox)(**_fields(cox)).summary()
-    yield "qcoxph: uniformity", lambda: type(cox)(**_fields(cox)).uniformity()
+    yield "qcoxph: summary", lambda: replace(cox).summary()
+    yield "qcoxph: uniformity", lambda: replace(cox).uniformity()
     yield "qcoxph: save", partial(cox.save, path)
     X, y = study(20_011 * scale, (53,))
     X += np.outer(y, np.ones(53))
     yield "tpcr: predict", partial(pqtr.tpcr(X, np.sin(y), 1).predict, X)
-
-
-def _fields(fit: pqtr.CoxFit) -> dict[str, object]:
-    return {name: getattr(fit, name) for name in fit.__dataclass_fields__}
 
 
 def times() -> None:

@@ -123,10 +123,9 @@ fn grid(cv: &CvOptions, shape: &[usize], samples: &[Sample]) -> Result<Vec<Vec<u
         Some(grid) => grid.iter().map(|u| per_axis("u_grid", u, shape)).collect(),
         None => {
             let last = samples[0].root_of_room(shape, MAX_DEFAULT + 1) - 1;
-            let fits = |u: &Vec<usize>| {
-                let smallest = samples.iter().map(|sample| sample.y.len()).min().unwrap_or(0);
-                samples[0].base().count() + u.iter().product::<usize>() < smallest
-            };
+            let smallest = samples.iter().map(|sample| sample.y.len()).min().unwrap_or(0);
+            let fits =
+                |u: &Vec<usize>| samples[0].base().count() + u.iter().product::<usize>() < smallest;
             let larger = (2..=last).map_while(|d| per_axis("u_grid", &[d], shape).ok());
             Ok(std::iter::once(vec![1; shape.len()]).chain(larger.filter(fits)).collect())
         }

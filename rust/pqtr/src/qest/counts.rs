@@ -6,8 +6,9 @@
 
 use super::assembly::RowTerms;
 use super::lattice::Lattice;
+use super::location::LocationModel;
 use super::poisson::{span, tails};
-use super::table::{Key, Point, Span, Table};
+use super::table::{Span, Table};
 use super::weight::Weight;
 use crate::error::{Error, invalid};
 
@@ -34,17 +35,15 @@ pub(super) fn round_if_counts(y: &mut [f64]) -> Result<bool, Error> {
 }
 
 pub(super) struct CountModel {
-    /// `W`.
-    table: Table<1>,
+    /// The uniform model's, whose first integral is `W`.
+    table: Table<2>,
     /// The logarithms of `E h` and `E h²`, which keep their digits however small the rate.
     moments: Lattice<[f64; 2]>,
 }
 
 impl CountModel {
     pub(super) fn new(weight: &Weight) -> Self {
-        let span = Span { low: 0.0, centre: 0.5, high: 1.0, spread: 1.0, cells: 256 };
-        let point = |u| Point { tails: [u, 1.0 - u], density: 1.0, functions: [1.0], mark: 0.0 };
-        Self { table: Table::new(span, Key::Variable, weight, point), moments: Lattice::new(32.0) }
+        Self { table: LocationModel::uniform(weight).table, moments: Lattice::new(32.0) }
     }
 
     fn log_moments(&self, log_rate: f64) -> [f64; 2] {
@@ -55,7 +54,7 @@ impl CountModel {
         let (mut sums, mut total) = ([f64::MIN_POSITIVE; 2], 0.0);
         // However small the rate, the mean is that of the counts above 0.
         while count < high.max(3.0) {
-            let [h] = self.table.at(below).below;
+            let [h, _] = self.table.at(below).below;
             (sums, total) = ([sums[0] + mass * h, sums[1] + mass * h * h], total + mass);
             (below, count) = (below + mass, count + 1.0);
             mass *= rate / count;

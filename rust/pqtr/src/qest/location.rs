@@ -9,7 +9,7 @@ use super::weight::Weight;
 
 /// The integrals of 1 and of the standard quantile function.
 pub(super) struct LocationModel {
-    table: Table<2>,
+    pub table: Table<2>,
     origin: Entry<2>,
 }
 
