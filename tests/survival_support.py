@@ -72,3 +72,8 @@ def draw(model, n, seed=0, observed=""):
 def fit_model(model, data, formula, **options):
     family = MODELS[model][0]
     return qest(formula, data, family, **options) if family else qcoxph(formula, data, **options)
+
+
+DATA, _ = draw("weibull", 240, observed="ct")
+DATA["site"] = np.resize(["york", "bath", "leeds"], 240)
+COX = "Surv(z, y, d) ~ x + site"

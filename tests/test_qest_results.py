@@ -9,7 +9,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from lifelines import KaplanMeierFitter
-from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
@@ -19,7 +18,6 @@ from pqtr import (
     Qnorm,
     Qpois,
     Qunif,
-    Surv,
     invert_quantiles,
     qcoxph,
     qest,
@@ -27,11 +25,7 @@ from pqtr import (
     wtrunc,
 )
 from support import assert_close
-from survival_support import MODELS, draw, fit_model, normal
-
-DATA, _ = draw("weibull", 240, observed="ct")
-DATA["site"] = np.resize(["york", "bath", "leeds"], 240)
-COX = "Surv(z, y, d) ~ x + site"
+from survival_support import COX, DATA, MODELS, draw, fit_model, normal
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -167,81 +161,6 @@ def test_qlm():
     assert row in [line.split() for line in fit.summary(cov=True).splitlines()]
 
 
-def test_an_offset_reaches_predictions():
-    data, formula = draw("poisson", 200)
-    data["exposure"] = 0.5 * data["x"]
-    fit, plain = qest(formula, data, Qpois(), offset="exposure"), qest(formula, data, Qpois())
-    assert_close(fit.coef + np.array([0, 0.5]), plain.coef, 1e-7)
-    assert_close(fit.predict(data[:4]), plain.predict()[:4], 1e-7)
-    with pytest.raises(ValueError, match="offset: expected a value for each new row"):
-        qest(formula, data, Qpois(), offset=data["exposure"]).predict(data)
-
-
-@pytest.mark.parametrize("level", [-4, -2, 0, 1, 5])
-@pytest.mark.parametrize("wtau", [None, wtrunc(0.1, 0.2)])
-def test_counts_give_the_true_rate_however_rare(level, wtau):
-    rng = np.random.default_rng(0)
-    x, jitter = rng.uniform(size=(2, 50_000))
-    counts = rng.poisson(np.exp(level + 0.8 * x))
-    for y in (counts, counts + jitter):
-        fit = qest("y ~ x", {"x": x, "y": y}, Qpois(), wtau=wtau)
-        assert np.all(np.abs(fit.coef - [level, 0.8]) < 3 * fit.std_errors)
-
-
-def test_a_rare_group_beside_a_common_one_and_wild_counts():
-    rng = np.random.default_rng(0)
-    common = np.arange(20_000) % 2
-    y = rng.poisson(np.where(common, 10, 0.1)) + rng.uniform(size=20_000)
-    y[1::1000] = 1e6
-    assert_close(np.exp(qest("y ~ x", {"x": common, "y": y}, Qpois()).coef), [0.1, 100], 0.05)
-
-
-def test_counts_rebuilt_from_rates_are_counts_but_rates_are_refused():
-    rng = np.random.default_rng(0)
-    years = rng.uniform(0.5, 5, 2000)
-    counts = rng.poisson(0.05 * years)
-    fit, *others = (
-        qest("y ~ 1", {"y": y}, Qpois(), offset=np.log(years))
-        for y in (counts, counts / years * years, (counts / years).round(4) * years - 1e-16)
-    )
-    for other in others:
-        assert_array_equal([other.coef, other.levels[:1]], [fit.coef, fit.levels[:1]])
-    assert fit.mean({"x": [0]}, offset=0) == pytest.approx(counts.sum() / years.sum(), rel=0.03)
-    with pytest.raises(ValueError, match=r"whole counts \(for rates"):
-        qest("y ~ 1", {"y": counts / years}, Qpois(), weights=years)
-    table = fit.uniformity()
-    assert np.abs(table["observed"] - table["expected"]).max() < 0.04
-
-
-def test_rows_with_almost_no_exposure_change_nothing():
-    y = np.random.default_rng(0).poisson(3, 200)
-    alone = qest("y ~ 1", {"y": y}, Qpois())
-    for offset in np.arange(-30, -15, 0.11):
-        fit = qest("y ~ 1", {"y": [*y, 0]}, Qpois(), offset=[0] * 200 + [offset])
-        assert_allclose([fit.coef, fit.std_errors], [alone.coef, alone.std_errors], rtol=1e-5)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_few_rows_of_a_far_higher_rate_are_no_outliers(seed):
-    rng = np.random.default_rng(seed)
-    for x, slope in [
-        (1.0 * (np.arange(500) < 25), 3),
-        (rng.normal(size=500), 2),
-        (rng.exponential(size=500), 1),
-    ]:
-        fit = qest("y ~ x", {"x": x, "y": rng.poisson(np.exp(1 + slope * x))}, Qpois())
-        assert_close(fit.coef, [1, slope], 0.1)
-
-
-def test_a_few_events_give_no_false_certainty():
-    x = np.linspace(0, 1, 500)
-    assert qest("y ~ x", {"x": x, "y": x == x[400]}, Qpois()).table().loc["x", "p_value"] > 0.3
-    with pytest.warns(FitWarning):
-        none = qest("y ~ x", {"x": x > 0.5, "y": (x < 0.5) * (np.arange(500) % 3)}, Qpois())
-    assert not none.converged
-    assert none.table()["p_value"].isna().all()
-
-
 @pytest.mark.parametrize("model", [model for model in MODELS if model not in ("cox", "function")])
 def test_the_mean_averages_the_quantiles(model):
     data, formula = draw(model, 120)
@@ -261,14 +180,6 @@ def test_formulaic_quoting_on_the_left(left):
     assert_close(fit.cdf(data), fit.levels, 1e-12)
 
 
-def test_rounded_times_have_a_hazard_before_the_first():
-    rng = np.random.default_rng(0)
-    months = {"t": np.ceil(rng.exponential(15, 3000)), "x": rng.normal(size=3000), "d": 1}
-    fit = qcoxph("Surv(t, d) ~ x", months)
-    assert fit.knots[0] == 0
-    assert fit.survfit(times=1).survival.item() == pytest.approx(np.exp(-1 / 15), abs=0.015)
-
-
 @pytest.mark.parametrize("shape", [999, 1001, 3e4, 2e5])
 def test_the_distribution_function_at_a_large_shape(shape):
     fit = qest("y ~ 1", {"y": [1, 2, 3, 5]}, Qgamma())
@@ -277,112 +188,10 @@ def test_the_distribution_function_at_a_large_shape(shape):
     assert_allclose(fit.cdf({"y": y}), special.gammainc(shape, y), rtol=1e-8)
 
 
-def test_poisson_quantiles_round_down_to_the_counts():
-    x, levels = np.linspace(-9, 9, 400), np.array([0.001, 0.1, 0.5, 0.9, 0.999])
-    fit = qest("y ~ x", {"x": [0, 0, 1, 1], "y": [1, 2, 3, 4]}, Qpois())
-    fit = dataclasses.replace(fit, theta=np.array([0.0, 1.0]))
-    quantiles, rates = fit.predict({"x": x}, levels), np.exp(x)[:, None]
-    assert np.array_equal(np.floor(quantiles), stats.poisson.ppf(levels, rates))
-    assert np.abs(special.gammaincc(quantiles, rates) - levels).max() < 1e-7
-    assert fit.predict({"x": [-40.0]}, 0.5)[0, 0] < 0.02
-
-
-def test_cox_predictions_agree():
-    fit = qcoxph(COX, DATA)
-    curves = fit.survfit(DATA[:1], [DATA["z"][0], DATA["y"][0]])
-    expected = fit.predict(kind="expected")
-    assert expected[0] == pytest.approx(np.diff(curves.cumhaz[0]).item())
-    assert_close(fit.predict(kind="survival"), np.exp(-expected), 1e-14)
-    assert_close(fit.predict(kind="risk"), np.exp(fit.predict()), 1e-14)
-    assert_close(
-        fit.predict_std_errors(kind="risk"), np.exp(fit.predict()) * fit.predict_std_errors(), 1e-14
-    )
-    assert fit.predict().mean() == pytest.approx(0, abs=1e-12)
-    martingale, event = DATA["d"].to_numpy() - expected, DATA["d"].to_numpy()
-    deviance = np.sign(martingale) * np.sqrt(-2 * (martingale + special.xlogy(event, expected)))
-    assert_close(fit.residuals("deviance"), deviance, 1e-12)
-    centred, at_zero = fit.basehaz(), fit.basehaz(centered=False)
-    assert_close(centred["hazard"], at_zero["hazard"] * np.exp(fit.means @ fit.coef), 1e-12)
-    assert_close(centred["variance"], fit.survfit().cumhaz_std_errors[0] ** 2, 1e-12)
-
-
-def test_new_rows_need_no_event():
-    fit = qcoxph(COX, DATA)
-    for kind in ("expected", "survival"):
-        assert_close(fit.predict(DATA.drop(columns="d"), kind=kind), fit.predict(kind=kind), 1e-14)
-    assert_close(fit.cdf(DATA.drop(columns=["z", "d"])), fit.levels, 1e-14)
-    span = Surv  # noqa: F841  (the formula reads it)
-    other = qcoxph(COX.replace("Surv", "span"), DATA)
-    assert_close(other.predict(DATA, kind="expected"), fit.predict(kind="expected"), 1e-14)
-
-
-def test_the_table_of_curves():
-    curves = qcoxph(COX, DATA).survfit(DATA[:3], [0.5, 1], band="none")
-    last = curves.table().iloc[-1]
-    assert (last["curve"], last["time"]) == (curves.labels[2], 1)
-    assert (last["survival"], last["at_risk"]) == (curves.survival[2, 1], curves.at_risk[1])
-    assert curves.table()["survival"].tolist() == curves.survival.ravel().tolist()
-
-
 def test_the_table_has_the_wald_p_values():
     table = qcoxph(COX, DATA).table()
     expected = 2 * stats.norm.sf(np.abs(table["estimate"] / table["std_error"]))
     assert_allclose(table["p_value"], expected, rtol=1e-10)
-
-
-def test_survival_bands():
-    fit, times = qcoxph(COX, DATA), [0, 0.5, 1, 4]
-    curves = {
-        band: fit.survfit(times=times, band=band, level=0.9)
-        for band in ("log-log", "plain", "none")
-    }
-    hazard, reach = (
-        curves["none"].cumhaz[0, 1:],
-        special.ndtri(0.95) * curves["none"].cumhaz_std_errors[0, 1:],
-    )
-    assert_close(curves["log-log"].lower[0], [1, *np.exp(-hazard * np.exp(reach / hazard))], 1e-12)
-    assert_close(
-        curves["plain"].upper[0], [1, *np.minimum(1, np.exp(-hazard) * (1 + reach))], 1e-12
-    )
-    assert curves["none"].lower is None
-    assert_array_equal(
-        curves["none"].at_risk, [np.sum((DATA["z"] < t) & (t <= DATA["y"])) for t in times]
-    )
-    assert_array_equal(
-        curves["none"].events.cumsum(), [np.sum(DATA["d"] & (DATA["y"] <= t)) for t in times]
-    )
-
-
-def test_knots_on_tied_times_leave_an_event_in_every_piece():
-    data = DATA.assign(y=np.ceil(5 * DATA["y"]))
-    with pytest.warns(FitWarning, match="after 0 steps"):
-        fit = qcoxph("Surv(y, d) ~ x", data, knots=15, maxit=0)
-    assert np.all(np.histogram(data["y"][data["d"]], fit.knots)[0] > 0)
-
-
-def test_concordance_matches_lifelines():
-    data = DATA.assign(y=DATA["y"].round(1) + 0.1, x=DATA["x"].round(1))
-    fit = qcoxph("Surv(y, d) ~ x", data)
-    assert fit.concordance.estimate == pytest.approx(
-        concordance_index(data["y"], -fit.predict(), data["d"]), 1e-12
-    )
-
-
-def test_concordance_with_entry_and_weights_matches_the_jackknife_over_all_pairs():
-    data = DATA.assign(y=np.ceil(5 * DATA["y"]), z=np.floor(5 * DATA["z"]), x=DATA["x"].round(1))
-    weights = 1.0 + np.arange(240) % 4
-    fit = qcoxph("Surv(z, y, d) ~ x", data, weights=weights)
-    y, z, d, risk = *(data[name].to_numpy() for name in "yzd"), fit.predict()
-    pairs = d[:, None] & (z < y[:, None]) & ((y > y[:, None]) | ((y == y[:, None]) & ~d))
-    agree = pairs * (1 + np.sign(risk[:, None] - risk)) / 2
-
-    def share(w):
-        return (w @ agree @ w) / (w @ pairs @ w)
-
-    influence = [
-        (share(weights * (1 + h)) - share(weights * (1 - h))) / 2e-5 for h in 1e-5 * np.eye(240)
-    ]
-    assert_allclose(fit.concordance, [share(weights), np.linalg.norm(influence)], rtol=1e-7)
 
 
 @pytest.mark.parametrize("observed", ["", "c", "ct"])
