@@ -93,5 +93,5 @@ if __name__ == "__main__":
         if not (path := folder / f"{name}.npz").exists():
             (result := make()).save(path)
             path.with_suffix(".json").write_text(
-                json.dumps(np.asarray(use(result)).tolist()) + "\n"
+                json.dumps(np.asarray(use(result)).tolist()) + "\n", "utf-8"
             )

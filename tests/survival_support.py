@@ -1,10 +1,15 @@
 """Quantile functions and simulated data for the tests of Q-estimation."""
 
+import json
+
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
 from pqtr import Qgamma, Qlognormal, Qnorm, Qpois, Qunif, Qweibull, qcoxph, qest
+from support import CASES
+
+LIFELINES = json.loads((CASES / "qest/lifelines.json").read_text("utf-8"))
 
 
 def linear(coef, data, columns):

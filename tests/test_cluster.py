@@ -45,5 +45,5 @@ def test_a_worker_may_die_midway(client, tmp_path):
 
     array = da.from_array(X, (15, -1, -1, -1)).map_blocks(fatal_once, meta=X[:0])
     fit = pqtr(array, y, Z=Z)
-    assert int((tmp_path / "died").read_text()) != os.getpid()
+    assert int((tmp_path / "died").read_text("utf-8")) != os.getpid()
     assert_same_fit(fit, pqtr(X, y, Z=Z), 1e-8)

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def rust_imports(file, source):
-    code = re.sub(r"//.*", "", file.read_text().split("#[cfg(test)]\nmod tests {")[0])
+    code = re.sub(r"//.*", "", file.read_text("utf-8").split("#[cfg(test)]\nmod tests {")[0])
     for start, path in re.findall(r"\b(super|crate)::([\w:]*)", code):
         place = file.parents[file.stem == "mod"] if start == "super" else source
         for part in filter(None, path.split("::")):
@@ -33,7 +33,7 @@ def test_no_cycle_among_the_rust_files(crate):
 def test_no_cycle_among_the_python_files():
     graph = {}
     for file in (ROOT / "python" / "pqtr").glob("*.py"):
-        found = re.findall(r"from \.(\w+) import|from \. import (.*)", file.read_text())
+        found = re.findall(r"from \.(\w+) import|from \. import (.*)", file.read_text("utf-8"))
         graph[file.stem] = {name for pair in found for name in "".join(pair).split(", ")}
     assert "_plots" in graph["_fit"]
     TopologicalSorter(graph).prepare()

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from lifelines.utils import concordance_index
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
@@ -12,7 +11,7 @@ from pqtr import (
     qcoxph,
 )
 from support import assert_close
-from survival_support import COX, DATA
+from survival_support import COX, DATA, LIFELINES
 
 
 def test_rounded_times_have_a_hazard_before_the_first():
@@ -93,9 +92,7 @@ def test_knots_on_tied_times_leave_an_event_in_every_piece():
 def test_concordance_matches_lifelines():
     data = DATA.assign(y=DATA["y"].round(1) + 0.1, x=DATA["x"].round(1))
     fit = qcoxph("Surv(y, d) ~ x", data)
-    assert fit.concordance.estimate == pytest.approx(
-        concordance_index(data["y"], -fit.predict(), data["d"]), 1e-12
-    )
+    assert fit.concordance.estimate == pytest.approx(LIFELINES["concordance"], 1e-12)
 
 
 def test_concordance_with_entry_and_weights_matches_the_jackknife_over_all_pairs():

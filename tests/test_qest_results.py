@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from lifelines import KaplanMeierFitter
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
@@ -25,7 +24,7 @@ from pqtr import (
     wtrunc,
 )
 from support import assert_close
-from survival_support import COX, DATA, MODELS, draw, fit_model, normal
+from survival_support import COX, DATA, LIFELINES, MODELS, draw, fit_model, normal
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -199,13 +198,9 @@ def test_uniformity_matches_lifelines(observed):
     data, formula = draw("gamma", 300, observed=observed)
     fit = qest(formula, data, Qgamma())
     found = fit.uniformity()
-    peer = KaplanMeierFitter().fit(
-        fit.levels, data.get("d"), entry=fit.entry_levels if "t" in observed else None
-    )
-    assert_close(found["observed"], peer.cumulative_density_at_times(found["level"]), 1e-12)
-    greenwood = np.sqrt(peer._cumulative_sq_.loc[found["level"]].to_numpy()) * (
-        1 - found["observed"]
-    )
+    peer = LIFELINES[f"uniformity {observed}"]
+    assert_close(found["observed"], peer["distribution"], 1e-12)
+    greenwood = peer["greenwood"] * (1 - found["observed"])
     assert_close(found["std_error"][:-1], greenwood[:-1], 1e-10)
     assert np.abs(found["observed"] - found["expected"]).max() < 0.15
 

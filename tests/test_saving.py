@@ -40,7 +40,7 @@ def test_round_trip(name, tmp_path):
     "path", sorted(FOLDER.glob("*/*.npz")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
 def test_every_old_file_opens(path):
-    expected = json.loads(path.with_suffix(".json").read_text())
+    expected = json.loads(path.with_suffix(".json").read_text("utf-8"))
     assert_close(KINDS[path.stem][1](load(path)), expected, 1e-9)
 
 

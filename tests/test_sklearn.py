@@ -86,7 +86,7 @@ def test_paths_and_masks(tmp_path):
 def test_workers_share_the_cores(monkeypatch):
     def threads(*_):
         names = Path("/proc/self/task").glob("*/comm")
-        return sum(name.read_text().startswith("pqtr-") for name in names)
+        return sum(name.read_text("utf-8").startswith("pqtr-") for name in names)
 
     for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)

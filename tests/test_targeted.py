@@ -18,7 +18,7 @@ from scipy.stats import multivariate_normal
 from pqtr import FitWarning, tpcr
 from support import CASES, assert_close, real_file, spiked
 
-EXPECTED = json.loads((CASES / "tpcr/expected.json").read_text())
+EXPECTED = json.loads((CASES / "tpcr/expected.json").read_text("utf-8"))
 X, Y, _ = spiked(120, 9, 2, 2)
 any_boundary = pytest.mark.filterwarnings("ignore:at k = .* no variance above the noise")
 
