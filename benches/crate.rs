@@ -6,8 +6,8 @@ use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_
 use pqtr::ndarray::{Array1, Array2, ArrayD, Axis};
 use pqtr::qest::{self, Family, Knots, Response, Settings};
 use pqtr::{
-    Control, CvOptions, Data, Folds, Method, Options, Resampling, Solver, Subjects, targeted,
-    tensor,
+    Control, CvOptions, Data, Folds, Options, RefinedOptions, Resampling, Solver, Subjects,
+    targeted, tensor,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -45,7 +45,7 @@ fn arrays(criterion: &mut Criterion) {
         group.bench_function("predict", |b| b.iter(|| model.predict(&x, None, &control).unwrap()));
         group.bench_function("fit_cv", |b| {
             b.iter(|| {
-                pqtr::fit_cv(&data, &[0.5], &CvOptions::default(), &Options::default()).unwrap()
+                pqtr::fit_cv(&data, &[0.5], &Folds::default(), &CvOptions::default()).unwrap()
             });
         });
         group.finish();
@@ -58,21 +58,20 @@ fn refinement_and_inference(criterion: &mut Criterion) {
         let (scans, y) = study(shape);
         let x = Subjects::from_array(scans.view(), Axis(0)).unwrap();
         let (data, options) = (&Data::new(&x, y.view()), &Options::default());
-        let (folds, tuned, draws) = (&Folds::default(), &Method::Tuned(None), Resampling::new);
+        let (folds, tuned, draws) = (&Folds::default(), &CvOptions::default(), Resampling::new);
+        let refined = &RefinedOptions::default();
         let calls: [(&str, &dyn Fn()); 6] = [
-            ("fit_refined", &|| drop(pqtr::fit_refined(data, &[0.5], folds, options).unwrap())),
+            ("fit_refined", &|| drop(pqtr::fit_refined(data, &[0.5], folds, refined).unwrap())),
             ("permutation_test", &|| {
-                drop(pqtr::permutation_test(data, &[0.5], &draws(999), options).unwrap())
+                drop(pqtr::permutation_test(data, &[0.5], &draws(999), &options.control).unwrap())
             }),
             ("difference_test", &|| {
-                drop(pqtr::difference_test(data, &[0.1, 0.9], &draws(999), options).unwrap())
+                drop(pqtr::difference_test(data, &[0.1, 0.9], &draws(999), refined).unwrap())
             }),
             ("bootstrap", &|| drop(pqtr::bootstrap(data, &[0.5], &draws(500), options).unwrap())),
-            ("cross_validate", &|| {
-                drop(pqtr::cross_validate(data, &[0.5], tuned, folds, options).unwrap())
-            }),
+            ("cross_validate", &|| drop(pqtr::cross_validate(data, &[0.5], tuned, folds).unwrap())),
             ("prediction_intervals", &|| {
-                drop(pqtr::prediction_intervals(data, 0.8, tuned, folds, options).unwrap())
+                drop(pqtr::prediction_intervals(data, 0.8, tuned, folds).unwrap())
             }),
         ];
         let mut group = criterion.benchmark_group(format!("{shape:?}"));

@@ -7,7 +7,8 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
-from pqtr import _blocks, permutation_test, pqtr, pqtr_cv
+from pqtr import permutation_test, pqtr, pqtr_cv
+from pqtr._sources import blocks as _blocks
 from support import assert_close, assert_same_fit, simulate
 
 X, y, Z = simulate(120, (9, 8, 7), covariates=2)

@@ -16,7 +16,9 @@ import survival_support
 from pqtr import Qgamma, Qnorm, Qpois, Qunif, Qweibull, qcoxph, qest, qlm, wtrunc
 from support import CASES, real_file
 
-EXPECTED = {case["name"]: case for case in json.loads((CASES / "qest/expected.json").read_text("utf-8"))}
+EXPECTED = {
+    case["name"]: case for case in json.loads((CASES / "qest/expected.json").read_text("utf-8"))
+}
 FAMILIES = {
     "qnorm": Qnorm(),
     "qgamma": Qgamma(),

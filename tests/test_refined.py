@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from pqtr import FitWarning, RefinedFit, _progress, pqtr_cv, pqtr_refined
+from pqtr import FitWarning, RefinedFit, pqtr_cv, pqtr_refined
+from pqtr._arrays import progress as _progress
 from support import assert_close, simulate
 
 

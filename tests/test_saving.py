@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from datetime import date
 from decimal import Decimal
 
@@ -77,7 +77,7 @@ def test_columns_of_any_type(kind, tmp_path):
         pd.date_range("2020", periods=60, tz="UTC"), append=True
     )
     pqtr.pqtr(X, rows["y"], Z=rows[["extra"]]).save(tmp_path / "a")
-    pqtr.qlm("y ~ extra", rows).save(tmp_path / "b")
+    pqtr.qlm("y ~ extra", rows).save(tmp_path / "b", row_labels=True)
     first, second = pqtr.load(tmp_path / "a"), pqtr.load(tmp_path / "b")
     assert_close(first.predict(X, rows[["extra"]]), first.fitted, 1e-9)
     assert_close(second.predict(rows), second.fitted, 1e-9)
@@ -152,3 +152,64 @@ def test_labels_of_any_type(kind, tmp_path):
     loaded = pqtr.load(tmp_path / "fit")
     assert_close(loaded.predict(table.iloc[:, ::-1]), fit.fitted, 1e-9)
     assert loaded.table().iloc[:, 0].tolist() == fit.table().iloc[:, 0].tolist()
+
+
+def test_row_labels_and_unused_levels_stay_out_of_the_file(tmp_path):
+    rows = ROWS.set_axis([f"patient-{i}" for i in range(60)]).assign(name="confidential")
+    rows["site"] = rows["site"].cat.add_categories("withdrawn")
+    rows.loc["patient-1", "y"] = np.nan
+    fits = {
+        None: pqtr.qlm("y ~ site", rows),
+        line: pqtr.qest("y ~ site", rows, line, start=[0, 1, 1], args=(9,)),
+    }
+    for Q, fit in fits.items():
+        fit.save(tmp_path / "fit")
+        content, loaded = (tmp_path / "fit").read_bytes(), pqtr.load(tmp_path / "fit", Q=Q)
+        assert not [
+            word for word in (b"patient-", b"confidential", b"withdrawn") if word in content
+        ]
+        assert list(loaded.index) == [0, *range(2, 60)]
+        assert_array_equal(loaded.predict(), fit.predict())
+
+
+def test_what_a_function_reads_stays_in_the_file(tmp_path):
+    def by_label(theta, tau, data):
+        odd = np.array([[int(str(label)[-1]) % 2] for label in data.index])
+        return line(theta, tau, data, 9) + odd + data["site"].cat.codes.to_numpy()[:, None]
+
+    rows = ROWS[1:].assign(site=pd.Categorical(ROWS["site"][1:], ["unused", "a", "b", "c"]))
+    (fit := pqtr.qest("y ~ 1", rows[::-1], by_label, start=[0, 1, 1])).save(tmp_path / "fit")
+    assert_array_equal(pqtr.load(tmp_path / "fit", Q=by_label).predict(), fit.predict())
+
+
+@pytest.mark.parametrize("extra", [np.log, [np.log], {"link": np.log}])
+def test_a_function_among_the_arguments_is_refused(extra, tmp_path):
+    fit = pqtr.qest("y ~ age", ROWS, lambda *own: line(*own[:4]), start=[0, 1, 1], args=(9, extra))
+    with pytest.raises(TypeError, match=r"cannot be saved.*call it from within Q"):
+        fit.save(tmp_path / "fit")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_an_upgraded_file_holds_all_that_a_new_one_does(name, tmp_path):
+    old = load(FOLDER / "version1" / f"{name}.npz")
+    old.save(tmp_path / f"{name}.npz")
+    again = load(tmp_path / f"{name}.npz")
+    assert again.summary() == old.summary()
+    assert_array_equal(KINDS[name][1](again), KINDS[name][1](old))
+
+
+def test_a_new_private_field_does_not_outdate_a_file(monkeypatch):
+    @dataclass(eq=False, repr=False)
+    class Later(pqtr.QuantileRegression):
+        _hint: int = 3
+
+    monkeypatch.setitem(pqtr._common.result._CLASSES, "quantile_regression", Later)
+    assert [load(path)._hint for path in FOLDER.glob("*/regression.npz")] == [3, 3]
+
+
+def test_a_kind_from_a_later_release(tmp_path):
+    text = b'{"version": 2, "kind": "oracle", "entries": {}}'
+    np.savez(tmp_path / "new.npz", pqtr=np.frombuffer(text, np.uint8))
+    with pytest.raises(ValueError, match=r"kind 'oracle'.*upgrade pqtr"):
+        pqtr.load(tmp_path / "new.npz")

@@ -15,8 +15,6 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from pqtr import (
-    _blocks,
-    _images,
     bootstrap,
     cross_validate,
     permutation_test,
@@ -24,6 +22,8 @@ from pqtr import (
     pqtr_cv,
     pqtr_refined,
 )
+from pqtr._sources import blocks as _blocks
+from pqtr._sources import images as _images
 from support import assert_close, assert_same_fit, simulate
 
 AFFINE = np.array([[-2.0, 0, 0, 9], [0, 2, 0, -5], [0, 0, 3, 1], [0, 0, 0, 1]])

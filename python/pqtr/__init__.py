@@ -1,21 +1,31 @@
 """Regression beyond the mean: quantiles from one array per subject, and robust parametric fits."""
 
-from ._archive import load
-from ._bootstrap import Bootstrap, bootstrap
+from ._arrays.bootstrap import Bootstrap, bootstrap
+from ._arrays.estimators import pqtr, pqtr_cv, pqtr_refined
+from ._arrays.fit import CVFit, Fit, QuantileFits, RefinedFit
+from ._arrays.intervals import PredictionIntervals, prediction_intervals
+from ._arrays.permutation import PermutationTest, difference_test, permutation_test
+from ._arrays.validation import Validation, cross_validate
+from ._common.errors import InputError
+from ._common.report import FitWarning
+from ._common.result import load
 from ._core import VERSION as __version__
-from ._coxfit import CoxFit, SurvivalCurves
-from ._families import Qgamma, Qlognormal, Qnorm, Qpois, Qunif, Qweibull, invert_quantiles, wtrunc
-from ._fit import CVFit, Fit, QuantileFits, RefinedFit
-from ._formula import Surv
-from ._intervals import PredictionIntervals, prediction_intervals
-from ._partial import pqtr, pqtr_cv, pqtr_refined
-from ._permutation import PermutationTest, difference_test, permutation_test
-from ._qest import qcoxph, qest, qlm
-from ._qfit import QFit, QLinearFit
-from ._quantile import QuantileRegression, quantile_regression
-from ._report import FitWarning
+from ._tables.coxfit import CoxFit, SurvivalCurves
+from ._tables.families import (
+    Qgamma,
+    Qlognormal,
+    Qnorm,
+    Qpois,
+    Qunif,
+    Qweibull,
+    invert_quantiles,
+    wtrunc,
+)
+from ._tables.formula import Surv
+from ._tables.qest import qcoxph, qest, qlm
+from ._tables.qfit import QFit, QLinearFit
+from ._tables.quantile import QuantileRegression, quantile_regression
 from ._targeted import TPCRFit, tpcr
-from ._validation import Validation, cross_validate
 
 __all__ = [
     "Bootstrap",
@@ -23,6 +33,7 @@ __all__ = [
     "CoxFit",
     "Fit",
     "FitWarning",
+    "InputError",
     "PermutationTest",
     "PredictionIntervals",
     "QFit",

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from . import _core, _plots
-from ._archive import stored
-from ._arguments import (
+from . import _core
+from ._archive import Saved
+from ._common import wald
+from ._common.arguments import (
     Floats,
     by_name,
     check_same_index,
@@ -23,9 +23,12 @@ from ._arguments import (
     thread_count,
     vector,
 )
-from ._report import FitWarning, Report, fields, normal_reach, p_values, table
-from ._result import Result
-from ._tables import as_frame
+from ._common.errors import InputError
+from ._common.report import FitWarning, Report, fields, table
+from ._common.result import Entries, Result
+from ._plots import charts
+from ._records import Estimates, TargetedRequest
+from ._tables.frames import as_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,20 +38,6 @@ _TITLE = "Targeted principal components regression"
 _MOST_SHOWN = 20
 
 
-class Request(NamedTuple):
-    """The arguments of a fit, as the core reads them."""
-
-    x: Floats
-    y: Floats
-    ks: list[int]
-    rho: float
-    center: tuple[bool, bool]
-    scale: tuple[bool, bool]
-    penalty: float | None
-    n_jobs: int | None
-
-
-@stored
 class _Setting(NamedTuple):
     """What the fits of a path share."""
 
@@ -61,7 +50,7 @@ class _Setting(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class TPCRFit(Result):
+class TPCRFit(Result, kind="tpcr"):
     """The result of `tpcr`.
 
     `coef`, `intercept`, `Sigma`, `Sigma_X` and the errors are in the original units. The
@@ -90,7 +79,7 @@ class TPCRFit(Result):
     boundary: bool
     """Whether a spike is 0, so that `coef` uses a direction with no excess variance."""
     converged: bool
-    _factors: tuple[Floats, Floats, Floats] | None
+    _factors: dict[str, Floats] | None
     _setting: _Setting
     path: list[TPCRFit] = field(default_factory=list)
     """The fit at each `k` that was tried, in increasing order."""
@@ -127,8 +116,8 @@ class TPCRFit(Result):
         """Wald intervals: shaped like `coef`, with a last axis of (lower, upper)."""
         if self.std_errors is None:
             raise ValueError("a fit with a ridge or on the boundary has no standard errors")
-        reach = normal_reach(level) * self.std_errors
-        return np.stack([self.coef - reach, self.coef + reach], axis=-1)
+        estimates = Estimates(self.coef.ravel(), self.std_errors.ravel())
+        return wald.intervals(estimates, level).reshape(*self.coef.shape, 2)
 
     def table(self, level: float = 0.95) -> DataFrame:
         """Each coefficient by response and predictor, with any error, interval and p-value."""
@@ -137,18 +126,15 @@ class TPCRFit(Result):
         index = pd.MultiIndex.from_product(
             [self.y_names, self.x_names], names=["response", "predictor"]
         )
-        estimates = pd.DataFrame({"estimate": self.coef.ravel("F")}, index)
         if self.std_errors is None:
-            return estimates
-        lower, upper = self.confint(level).T.reshape(2, -1)
-        errors = self.std_errors.ravel("F")
-        tests = p_values(self.coef.ravel("F"), errors)
-        return estimates.assign(std_error=errors, lower=lower, upper=upper, p_value=tests)
+            return pd.DataFrame({"estimate": self.coef.ravel("F")}, index)
+        estimates = Estimates(self.coef.ravel("F"), self.std_errors.ravel("F"))
+        return pd.DataFrame(wald.columns(estimates, level), index)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draws the criterion against k."""
         points = [(fit.k, fit.criterion, fit.boundary) for fit in self.path]
-        return _plots.criterion(points, self.k, self._setting.criterion, ax)
+        return charts.criterion(points, self.k, self._setting.criterion, ax)
 
     def summary(self) -> Report:
         """The fit's figures, the criteria along the path, and each response's coefficients."""
@@ -174,6 +160,19 @@ class TPCRFit(Result):
             ("log-likelihood", f"{self.loglik:.6g}" + " (not converged)" * (not self.converged)),
         ]
         return fields(_TITLE, entries)
+
+    def _saved(self, **entries: Any) -> Saved:
+        path = [{**vars(fit), "cov_factors": fit._factors} for fit in self.path]
+        return super()._saved(path=path, setting=self._setting, **entries)
+
+    @classmethod
+    def _restored(cls, entries: Entries, /, **fields: Any) -> Self:
+        setting = _Setting(**entries["setting"])
+        path = [
+            cls(_factors=fit.pop("cov_factors"), _setting=setting, **fit) for fit in entries["path"]
+        ]
+        _link(path)
+        return next(fit for fit in path if fit.k == entries["k"])
 
     def _coefficients(self, response: int) -> str:
         title, names, shown = (
@@ -238,22 +237,19 @@ def tpcr(
     ]
     center, scale = (bool(center_X), bool(center_Y)), (bool(scale_X), bool(scale_Y))
     responses = y[:, None] if y.ndim == 1 else y
-    request = Request(
-        x, responses, ks, real("rho", rho), center, scale, penalty, thread_count(n_jobs)
+    request = TargetedRequest(
+        x, responses, ks, real("rho", rho), *center, *scale, penalty, thread_count(n_jobs)
     )
     try:
         described, best = _core.fit_targeted(request)
-    except ValueError as error:
-        if names := {"X": x_names, "Y": y_names}.get(str(error)[0]):
-            column = r"(?<=got )column (\d+)|cell \((\d+)\)"
-            error.args = (
-                re.sub(column, lambda at: f"column {names[int(at[1] or at[2])]!r}", str(error)),
-            )
+    except InputError as error:
+        if error.cell and (names := x_names if error.argument == "X" else y_names):
+            subject = "" if error.subject is None else f" for subject {error.subject} at"
+            error._reword(f"{subject or ' in'} column {names[error.cell[0]]!r}")
         raise
     setting = _Setting(len(x), request.rho, criterion_name, x_names, y_names, y.ndim == 1)
     path = [TPCRFit(**found, _setting=setting) for found in described]
-    for fit in path:
-        fit.path = path
+    _link(path)
     if path[best].boundary:
         message = (
             f"at k = {path[best].k} a component has no variance above the noise, so the fit drifts "
@@ -263,6 +259,11 @@ def tpcr(
     if stalled := [fit.k for fit in path if not fit.converged]:
         warnings.warn(f"the search did not converge for k = {stalled}", FitWarning, stacklevel=2)
     return path[best]
+
+
+def _link(path: list[Any]) -> None:
+    for fit in path:
+        fit.path = path
 
 
 def _penalty(criterion: Any) -> tuple[float | None, str]:

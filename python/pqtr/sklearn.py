@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._arguments import Floats, check_same_index, real, refuse_masked
-from ._extras import optional
-from ._fit import Fit
-from ._partial import pqtr, pqtr_cv, pqtr_refined
-from ._report import FitWarning
+from ._arrays.estimators import pqtr, pqtr_cv, pqtr_refined
+from ._arrays.fit import Fit
+from ._common.arguments import Floats, check_same_index, real, refuse_masked
+from ._common.errors import InputError
+from ._common.extras import optional
+from ._common.report import FitWarning
 from ._targeted import tpcr
 
 optional("sklearn")
@@ -258,8 +259,8 @@ class TPCRRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         settings = self.get_params()
         try:
             fit = tpcr(X, y, **settings | {"rho": self.rho or 0.0})
-        except ValueError as error:
-            if self.rho is not None or "set rho > 0" not in str(error):
+        except InputError as error:
+            if self.rho is not None or error.kind != "unbounded_likelihood":
                 raise
             rho = 1.0 if self.scale_X else float(X.var(axis=0).mean())
             warnings.warn(f"X could fit y exactly, so rho is {rho:.3g}", FitWarning, stacklevel=2)

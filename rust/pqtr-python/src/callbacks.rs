@@ -1,33 +1,18 @@
 //! Python functions that the crate calls.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use ndarray::{Array2, ArrayView2, Dimension, Ix1, Ix2};
 use numpy::ToPyArray;
 use pqtr::Error;
 use pqtr::qest::QuantileFunction;
+use pyo3::exceptions::{PyException, PyImportError, PyMemoryError};
 use pyo3::prelude::*;
 
 use crate::arrays::Held;
-use crate::runner::to_python;
+use crate::errors::{InputError, to_python};
 
-/// The exception that a callback raised, kept so that its caller sees it whole.
-#[derive(Default)]
-pub(crate) struct Failure(OnceLock<PyErr>);
-
-impl Failure {
-    pub(crate) fn explain<T>(&self, result: PyResult<T>) -> PyResult<T> {
-        result.map_err(|error| {
-            self.0.get().map_or(error, |raised| Python::attach(|py| raised.clone_ref(py)))
-        })
-    }
-}
-
-pub(crate) struct Callback<'a> {
-    pub function: &'a Py<PyAny>,
-    pub failure: &'a Failure,
-}
+pub(crate) struct Callback<'a>(pub &'a Py<PyAny>);
 
 impl Callback<'_> {
     /// Runs a job on this thread, where the user's function can be debugged and sees Ctrl-C. The GIL
@@ -37,8 +22,7 @@ impl Callback<'_> {
         function: &Py<PyAny>,
         job: impl FnOnce(&Callback) -> pqtr::Result<T> + Send,
     ) -> PyResult<T> {
-        let failure = &Failure::default();
-        failure.explain(py.detach(|| job(&Callback { function, failure })).map_err(to_python))
+        py.detach(|| job(&Callback(function))).map_err(to_python)
     }
 
     fn call<D: Dimension>(
@@ -46,11 +30,9 @@ impl Callback<'_> {
         call: impl for<'py> FnOnce(&Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>>,
     ) -> pqtr::Result<ndarray::Array<f64, D>> {
         let values = Python::attach(|py| {
-            Ok(call(self.function.bind(py))?.extract::<Held<f64, D>>()?.view().to_owned())
+            Ok(call(self.0.bind(py))?.extract::<Held<f64, D>>()?.view().to_owned())
         });
-        values.map_err(|error: PyErr| {
-            Error::Callback(self.failure.0.get_or_init(|| error).to_string())
-        })
+        values.map_err(|error: PyErr| Error::external(error))
     }
 
     pub(crate) fn weights(&self, levels: &[f64]) -> pqtr::Result<Vec<f64>> {
@@ -76,7 +58,20 @@ impl QuantileFunction for Callback<'_> {
 
 /// Runs Python code that supplies subjects, from any thread.
 pub(crate) fn reading<T>(job: impl FnOnce(Python<'_>) -> PyResult<T>) -> pqtr::Result<T> {
-    let attached =
-        |py: Python<'_>| job(py).map_err(|error| Error::Read(error.value(py).to_string()));
+    let attached = |py: Python<'_>| job(py).map_err(|error| Error::external(unreadable(py, error)));
     Python::try_attach(attached).ok_or(Error::Interrupted)?
+}
+
+/// Blames X for a source's own failure. One that is not about the source stays as it is.
+fn unreadable(py: Python<'_>, error: PyErr) -> PyErr {
+    if !error.is_instance_of::<PyException>(py)
+        || error.is_instance_of::<PyMemoryError>(py)
+        || error.is_instance_of::<PyImportError>(py)
+        || error.is_instance_of::<InputError>(py)
+    {
+        return error;
+    }
+    let blamed = to_python(Error::Read(error.value(py).to_string()));
+    blamed.set_cause(py, Some(error));
+    blamed
 }

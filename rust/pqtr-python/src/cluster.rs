@@ -1,8 +1,8 @@
 //! Passes over subjects on other machines, as the client asks for them.
 
-use ndarray::{Array2, ArrayD, ArrayViewD};
+use ndarray::{Array2, ArrayViewD};
 use numpy::ToPyArray;
-use pqtr::tensor::{Remote, Tally, Totals};
+use pqtr::tensor::{Remote, Totals, TotalsRequest};
 use pyo3::prelude::*;
 
 use crate::arrays::{Matrix, Tensor};
@@ -22,15 +22,29 @@ pub(crate) fn to_numpy<'py>(
     matrices.iter().map(|matrix| matrix.to_pyarray(py)).collect()
 }
 
+/// The Python layer's `Totals`: a dict of these arrays.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct HeldTotals {
+    centre: Tensor,
+    sums: Tensor,
+    grams: Vec<Vec<Matrix>>,
+}
+
+impl From<HeldTotals> for Totals {
+    fn from(HeldTotals { centre, sums, grams }: HeldTotals) -> Self {
+        let [centre, sums] = [centre, sums].map(|a| a.view().as_standard_layout().into_owned());
+        Self { centre, sums, grams: grams.into_iter().map(owned).collect() }
+    }
+}
+
 impl Remote for Cluster {
-    fn totals(&self, tally: Tally) -> pqtr::Result<Totals> {
-        let (centre, sums, grams): (Tensor, Tensor, Vec<Vec<Matrix>>) = reading(|py| {
-            let arguments = (tally.sums.to_pyarray(py), tally.grams.to_pyarray(py), tally.squares);
-            self.0.call_method1(py, "totals", arguments)?.extract(py)
-        })?;
-        let [centre, sums]: [ArrayD<f64>; 2] =
-            [centre, sums].map(|a| a.view().as_standard_layout().into_owned());
-        Ok(Totals { centre, sums, grams: grams.into_iter().map(owned).collect() })
+    fn totals(&self, request: TotalsRequest) -> pqtr::Result<Totals> {
+        reading(|py| {
+            let (sums, grams) = (request.sums.to_pyarray(py), request.grams.to_pyarray(py));
+            let arguments = (sums, grams, request.squares, request.centre_subjects());
+            Ok(self.0.call_method1(py, "totals", arguments)?.extract::<HeldTotals>(py)?.into())
+        })
     }
 
     fn project_onto_each(

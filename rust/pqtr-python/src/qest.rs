@@ -9,8 +9,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::arrays::{Held, Matrix, Vector};
-use crate::callbacks::{Callback, Failure};
-use crate::runner::{run, to_python};
+use crate::callbacks::Callback;
+use crate::errors::to_python;
+use crate::runner::run;
 
 /// The Python layer's `Observations`.
 #[derive(FromPyObject)]
@@ -49,11 +50,9 @@ impl LevelWeight {
 
     #[staticmethod]
     fn sampled(function: Py<PyAny>) -> PyResult<Self> {
-        let failure = Failure::default();
-        let callback = Callback { function: &function, failure: &failure };
-        failure
-            .explain(Weight::from_function(|levels| callback.weights(levels)).map_err(to_python))
+        Weight::from_function(|levels| Callback(&function).weights(levels))
             .map(Self)
+            .map_err(to_python)
     }
 
     fn at(&self, levels: Vec<f64>) -> Vec<f64> {
@@ -110,7 +109,7 @@ pub(crate) fn family(name: &str) -> PyResult<Family> {
     })
 }
 
-fn describe(py: Python<'_>, estimate: Estimate) -> PyResult<Bound<'_, PyDict>> {
+fn describe<M>(py: Python<'_>, estimate: Estimate<M>) -> PyResult<Bound<'_, PyDict>> {
     let fields = PyDict::new(py);
     let Estimate { coef, score, cov, jacobian, .. } = estimate;
     fields.set_item("coef", coef.into_pyarray(py))?;
@@ -141,8 +140,8 @@ pub(crate) fn fit_family<'py>(
             qest::fit(family, design.view(), &rows.response(), settings)
         })
     })?;
-    let (whole_counts, fields) = (estimate.whole_counts, describe(py, estimate)?);
-    fields.set_item("_shift", if whole_counts { 0.5 } else { 0.0 })?;
+    let (whole_counts, fields) = (estimate.model.whole_counts, describe(py, estimate)?);
+    fields.set_item("_whole_counts", whole_counts)?;
     Ok(fields)
 }
 
@@ -178,8 +177,8 @@ pub(crate) fn fit_cox(
             qest::fit_cox(design.view(), &rows.response(), &knots, settings)
         })
     })?;
-    let fields = describe(py, fit.estimate)?;
-    fields.set_item("knots", fit.hazards.knots.into_pyarray(py))?;
+    let (knots, fields) = (fit.estimate.model.knots.clone(), describe(py, fit.estimate)?);
+    fields.set_item("knots", knots.into_pyarray(py))?;
     fields.set_item("means", fit.means.into_pyarray(py))?;
     Ok(fields)
 }

@@ -2,11 +2,19 @@
 
 use numpy::IntoPyArray;
 use pqtr::Solver;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::arrays::{Held, Matrix, Vector};
 use crate::runner::run;
+
+/// The Python layer's `Limits`.
+#[derive(FromPyObject)]
+pub(crate) struct Limits {
+    maxit: usize,
+    tol: f64,
+}
 
 #[pyfunction]
 pub(crate) fn quantile_regression<'py>(
@@ -15,9 +23,9 @@ pub(crate) fn quantile_regression<'py>(
     y: Vector,
     tau: f64,
     weights: Option<Vector>,
-    limits: (usize, f64),
+    limits: Limits,
     n_jobs: Option<isize>,
-) -> PyResult<Bound<'py, PyTuple>> {
+) -> PyResult<Bound<'py, PyDict>> {
     let brief = design.view().len() < 100_000;
     let fit = run(py, n_jobs, brief, move |control| {
         let weights = weights.as_ref().map(Held::view);
@@ -26,12 +34,16 @@ pub(crate) fn quantile_regression<'py>(
             y.view(),
             tau,
             weights,
-            Solver { maxit: limits.0, tol: limits.1 },
+            Solver { maxit: limits.maxit, tol: limits.tol },
             &control,
         )
     })?;
-    let [coef, residuals, rank_scores] =
-        [fit.coef, fit.residuals, fit.rank_scores].map(|v| v.into_pyarray(py));
-    (coef, fit.loss, rank_scores, residuals, PyTuple::new(py, fit.dropped)?, fit.converged)
-        .into_pyobject(py)
+    let fields = PyDict::new(py);
+    fields.set_item(intern!(py, "coef"), fit.coef.into_pyarray(py))?;
+    fields.set_item(intern!(py, "loss"), fit.loss)?;
+    fields.set_item(intern!(py, "rank_scores"), fit.rank_scores.into_pyarray(py))?;
+    fields.set_item(intern!(py, "residuals"), fit.residuals.into_pyarray(py))?;
+    fields.set_item(intern!(py, "dropped"), PyTuple::new(py, fit.dropped)?)?;
+    fields.set_item(intern!(py, "converged"), fit.converged)?;
+    Ok(fields)
 }

@@ -8,23 +8,17 @@ use std::time::Duration;
 use ndarray::{Array, Dimension};
 use numpy::{IntoPyArray, PyArray};
 use pqtr::{Control, Progress};
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::errors::to_python;
 
 /// How often a waiting caller looks for signals.
 const POLL: Duration = Duration::from_millis(50);
 /// How long an interrupted job gets to stop. Only a factorisation takes longer, and reads no input.
 const GRACE: Duration = Duration::from_millis(400);
 const MAX_THREADS: isize = 1024;
-
-pub(crate) fn to_python(error: pqtr::Error) -> PyErr {
-    match error {
-        pqtr::Error::Breakdown(_) => PyRuntimeError::new_err(error.to_string()),
-        pqtr::Error::Memory { .. } => PyMemoryError::new_err(error.to_string()),
-        _ => PyValueError::new_err(error.to_string()),
-    }
-}
 
 /// Makes an array on this thread, without the GIL.
 pub(crate) fn detached<D: Dimension>(

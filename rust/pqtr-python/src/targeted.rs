@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::arrays::{Matrix, Vector};
-use crate::runner::{detached, run, to_python};
+use crate::errors::to_python;
+use crate::runner::{detached, run};
 
 /// The Python layer's `Request`.
 #[derive(FromPyObject)]
@@ -15,11 +16,22 @@ pub(crate) struct Request {
     y: Matrix,
     ks: Vec<usize>,
     rho: f64,
-    center: [bool; 2],
-    scale: [bool; 2],
+    center_x: bool,
+    center_y: bool,
+    scale_x: bool,
+    scale_y: bool,
     /// None stands for BIC.
     penalty: Option<f64>,
     n_jobs: Option<isize>,
+}
+
+/// The parts of an [`Uncertainty`] that the fit does not hold already.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Factors {
+    variances: Vector,
+    within: Matrix,
+    across: Matrix,
 }
 
 fn describe(py: Python<'_>, fit: Fit) -> PyResult<Bound<'_, PyDict>> {
@@ -31,10 +43,14 @@ fn describe(py: Python<'_>, fit: Fit) -> PyResult<Bound<'_, PyDict>> {
         .transpose()
         .map_err(to_python)?;
     fields.set_item("std_errors", errors.map(|errors| errors.into_pyarray(py)))?;
-    let factors = fit.uncertainty.map(|u| {
-        (u.variances.into_pyarray(py), u.within.into_pyarray(py), u.across.into_pyarray(py))
+    let factors = fit.uncertainty.map(|found| -> PyResult<_> {
+        let factors = PyDict::new(py);
+        factors.set_item("variances", found.variances.into_pyarray(py))?;
+        factors.set_item("within", found.within.into_pyarray(py))?;
+        factors.set_item("across", found.across.into_pyarray(py))?;
+        Ok(factors)
     });
-    fields.set_item("_factors", factors)?;
+    fields.set_item("_factors", factors.transpose()?)?;
     for (name, matrix) in [("coef", fit.coef), ("Sigma", fit.sigma), ("directions", fit.directions)]
     {
         fields.set_item(name, matrix.into_pyarray(py))?;
@@ -66,16 +82,7 @@ pub(crate) fn fit_targeted(
     py: Python<'_>,
     request: Request,
 ) -> PyResult<(Vec<Bound<'_, PyDict>>, usize)> {
-    let Request {
-        x,
-        y,
-        ks,
-        rho,
-        center: [center_x, center_y],
-        scale: [scale_x, scale_y],
-        penalty,
-        n_jobs,
-    } = request;
+    let Request { x, y, ks, rho, center_x, center_y, scale_x, scale_y, penalty, n_jobs } = request;
     let criterion = penalty.map_or(Criterion::Bic, Criterion::Penalty);
     let path = run(py, n_jobs, false, move |control| {
         let options = Options { rho, center_x, center_y, scale_x, scale_y, criterion, control };
@@ -112,10 +119,10 @@ pub(crate) fn coef_covariance(
     py: Python<'_>,
     directions: Matrix,
     scale: Vector,
-    factors: (Vector, Matrix, Matrix),
+    factors: Factors,
 ) -> PyResult<Bound<'_, PyArray2<f64>>> {
-    let [variances, x_scale] = [factors.0, scale].map(|vector| vector.view().to_owned());
+    let [variances, x_scale] = [factors.variances, scale].map(|vector| vector.view().to_owned());
     let [directions, within, across] =
-        [directions, factors.1, factors.2].map(|matrix| matrix.view().to_owned());
+        [directions, factors.within, factors.across].map(|matrix| matrix.view().to_owned());
     detached(py, || Uncertainty { directions, variances, x_scale, within, across }.covariance())
 }

@@ -1,7 +1,7 @@
 //! Finds the patch of an image that raises an outcome: `cargo run --release --example images`.
 
 use pqtr::ndarray::{Array1, Array3, Axis, s};
-use pqtr::{Control, CvOptions, Data, Options, Subjects};
+use pqtr::{Control, CvOptions, Data, Folds, Subjects};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
@@ -16,7 +16,7 @@ fn main() -> pqtr::Result<()> {
     let (train, test) = images.view().split_at(Axis(0), 1000);
     let train = Subjects::from_array(train, Axis(0))?;
     let data = Data::new(&train, y.slice(s![..1000]));
-    let tuned = pqtr::fit_cv(&data, &[0.9], &CvOptions::default(), &Options::default())?;
+    let tuned = pqtr::fit_cv(&data, &[0.9], &Folds::default(), &CvOptions::default())?;
     let fit = &tuned[0].fit;
 
     println!("u = {:?}; cells with a coefficient above 0.5:", fit.model.core.shape());

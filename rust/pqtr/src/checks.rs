@@ -21,7 +21,7 @@ pub(crate) fn check_table_memory((rows, width): (usize, usize), copies: usize) -
     check_memory((rows * copies + 6 * width.min(rows)) as f64 * (width + 4) as f64)
 }
 
-pub(crate) fn check_share(argument: &'static str, value: f64) -> Result<()> {
+pub(crate) fn check_probability(argument: &'static str, value: f64) -> Result<()> {
     match value > 0.0 && value < 1.0 {
         true => Ok(()),
         false => Err(invalid(argument, "a value strictly between 0 and 1", value)),
@@ -67,9 +67,7 @@ pub(crate) fn check_vector(
 pub(crate) fn check_weights(weights: ArrayView1<f64>, subjects: usize) -> Result<()> {
     check_vector("weights", weights, subjects)?;
     match weights.iter().enumerate().find(|(_, weight)| **weight < 0.0) {
-        Some((i, weight)) => {
-            Err(invalid("weights", "no negative value", format!("{weight} for subject {i}")))
-        }
+        Some((i, weight)) => Err(invalid("weights", "no negative value", weight).for_subject(i)),
         None => Ok(()),
     }
 }

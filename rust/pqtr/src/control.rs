@@ -61,6 +61,11 @@ impl Control {
         Self { serial: self.serial || work < MIN_PARALLEL_WORK, ..self.clone() }
     }
 
+    /// For the inner calls of one that counts its own steps.
+    pub(crate) fn without_progress(&self) -> Self {
+        Self { progress: None, ..self.clone() }
+    }
+
     pub(crate) fn threads(&self) -> usize {
         if self.serial { 1 } else { rayon::current_num_threads() }
     }

@@ -12,6 +12,7 @@
 //! | predict | [`Model::predict`], [`predict_quantiles`] |
 //! | test whether the arrays matter, and whether their effect changes with the level | [`permutation_test`], [`difference_test`] |
 //! | measure uncertainty and accuracy | [`bootstrap`], [`cross_validate`], [`prediction_intervals`] |
+//! | do so for an estimator of your own | [`Method`] |
 //! | solve an ordinary quantile regression exactly | [`quantile_regression`] |
 //! | fit a parametric quantile function robustly, to censored data too | [`qest`] |
 //! | regress on principal components that the responses help to find | [`targeted`] |
@@ -23,17 +24,38 @@
 mod checks;
 mod control;
 mod error;
+mod inference;
 mod linalg;
+mod method;
 mod optimise;
 mod partial;
 pub mod qest;
 mod quantile;
+mod refined;
+mod special;
+mod study;
 pub mod targeted;
 pub mod tensor;
+mod wald;
 
 pub use control::{Control, Progress};
-pub use error::{Error, Result};
+pub use error::{Error, External, Place, Result};
+pub use inference::{
+    Bootstrap, Effect, Performance, PermutationTest, PredictionIntervals, Resampling, Scheme,
+    Validation, Withheld, bootstrap, cross_validate, difference_test, permutation_test,
+    prediction_intervals,
+};
+pub use method::{Fit, Method, Model, Replicate, predict_quantiles};
 pub use ndarray;
-pub use partial::*;
+pub use partial::{Candidate, CvFit, CvOptions, Options, Ties, fit, fit_cv, fit_quantiles};
 pub use quantile::{QuantileFit, Solver, check_loss, quantile_regression};
+pub use refined::{Prior, RefinedFit, RefinedOptions, Trial, fit_refined};
+pub use study::{Data, Folds};
 pub use tensor::{Masked, Source, Subjects};
+pub use wald::Wald;
+
+/// For bindings, which keep a result's arrays in another language's objects.
+pub mod bindings {
+    pub use crate::inference::widen;
+    pub use crate::method::{Predictor, predict_from_parts, uncross};
+}

@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 
 use pqtr::ndarray::{Array1, Array2, Array3, Axis, array, s};
 use pqtr::{
-    Control, CvOptions, Data, Error, Options, Solver, Subjects, check_loss, quantile_regression,
+    Control, CvOptions, Data, Error, Folds, Options, Solver, Subjects, check_loss,
+    quantile_regression,
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -80,9 +81,8 @@ fn threads_change_no_bit() -> pqtr::Result<()> {
     let x = Subjects::from_array(scans.view(), Axis(0))?;
     let cv = CvOptions { u_grid: Some(vec![vec![1], vec![3, 2]]), ..CvOptions::default() };
     let model = |serial| {
-        let options =
-            Options { control: Control { serial, ..Control::default() }, ..Options::default() };
-        pqtr::fit_cv(&Data::new(&x, y.view()), &[0.5], &cv, &options)
+        let cv = CvOptions { control: Control { serial, ..Control::default() }, ..cv.clone() };
+        pqtr::fit_cv(&Data::new(&x, y.view()), &[0.5], &Folds::default(), &cv)
             .map(|mut fits| fits.remove(0).fit.model)
     };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(5).build().unwrap();

@@ -1,7 +1,7 @@
 //! The tiled passes and the mode products against naive twins.
 
 use pqtr::ndarray::{Array2, ArrayD, ArrayViewD, Axis, Dimension, IxDyn, indices};
-use pqtr::tensor::{Tally, mode_product, moments, project, totals, unfold};
+use pqtr::tensor::{TotalsRequest, mode_product, moments, project, totals, unfold};
 use pqtr::{Control, Error, Masked, Source, Subjects};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -202,8 +202,8 @@ fn masked_and_weighted_totals_agree_with_naive_sums() {
         for ((i, j), weight) in grams.indexed_iter_mut().filter(|_| !squares) {
             *weight = weight.abs() * f64::from(i % 3 == j);
         }
-        let tally = Tally { sums: sums.view(), grams: grams.view(), squares };
-        let mut left = totals(&x, tally, None, &control).unwrap();
+        let request = TotalsRequest { sums: sums.view(), grams: grams.view(), squares };
+        let mut left = totals(&x, request, None, &control).unwrap();
         for (subject, scan) in scans.outer_iter().enumerate() {
             let values = &scan * &mask.mapv(f64::from) - &left.centre;
             for (mut sum, weight) in left.sums.outer_iter_mut().zip(sums.row(subject)) {

@@ -9,7 +9,7 @@ use super::vector::{add_scaled, dot, largest, norm};
 use crate::control::Control;
 use crate::error::Result;
 
-/// A column that keeps less than this share of its squared length, once those before it are taken
+/// A column that keeps less than this fraction of its squared length, once those before it are taken
 /// out, cannot be trusted to a Cholesky factor.
 const SUSPECT: f64 = 1e-5;
 /// Rows to transform at a time.
@@ -47,9 +47,9 @@ impl Basis {
 
         design.retain(&accepted);
         let inverse = invert_lower(factor.view());
-        design.for_each_share(control, |_, mut share| {
-            let mut buffer = Array2::zeros((accepted.len(), ROWS.min(share.ncols())));
-            for mut block in share.axis_chunks_iter_mut(Axis(1), ROWS) {
+        design.for_each_chunk(control, |_, mut chunk| {
+            let mut buffer = Array2::zeros((accepted.len(), ROWS.min(chunk.ncols())));
+            for mut block in chunk.axis_chunks_iter_mut(Axis(1), ROWS) {
                 control.check()?;
                 let mut buffer = buffer.slice_mut(s![.., ..block.ncols()]);
                 write_lower_product(buffer.view_mut(), inverse.view(), block.view());
@@ -77,9 +77,9 @@ impl Basis {
         let mut length = norm(&column);
         // Repeat while a pass still removes most of the column: what is left is then mostly error.
         while length > floor {
-            let shares = self.vectors.projected(&column);
-            self.vectors.add_combination(-1.0, &shares, &mut column);
-            add_scaled(&mut recipe, -1.0, &self.coefficients(&shares));
+            let projections = self.vectors.projected(&column);
+            self.vectors.add_combination(-1.0, &projections, &mut column);
+            add_scaled(&mut recipe, -1.0, &self.coefficients(&projections));
             let before = std::mem::replace(&mut length, norm(&column));
             if length > floor.max(0.9 * before) {
                 column.iter_mut().chain(&mut recipe).for_each(|value| *value /= length);
@@ -113,8 +113,8 @@ impl Basis {
         for (_, null) in &self.redundant {
             let mut null = null.clone();
             for earlier in done.iter().chain(&done) {
-                let share = dot(&null[start..], &earlier[start..]);
-                add_scaled(&mut null, -share, earlier);
+                let projection = dot(&null[start..], &earlier[start..]);
+                add_scaled(&mut null, -projection, earlier);
             }
             let length = norm(&null[start..]);
             if length > 0.0 {

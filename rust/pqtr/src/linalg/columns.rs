@@ -11,7 +11,7 @@ use crate::control::Control;
 use crate::error::Result;
 
 /// Rows of a tall matrix that one thread takes at a time. It never depends on the number of threads.
-const SHARE: usize = 1 << 14;
+const CHUNK: usize = 1 << 14;
 
 pub(crate) struct Columns {
     values: Aligned,
@@ -201,12 +201,12 @@ impl Columns {
         out: &mut [f64],
         control: &Control,
     ) -> Result<()> {
-        if self.rows <= SHARE {
+        if self.rows <= CHUNK {
             self.add_combination(factor, weights, out);
             return Ok(());
         }
-        control.map(out[..self.rows].chunks_mut(SHARE).enumerate(), |(share, out)| {
-            self.add_combination_from(share * SHARE, factor, weights, out);
+        control.map(out[..self.rows].chunks_mut(CHUNK).enumerate(), |(chunk, out)| {
+            self.add_combination_from(chunk * CHUNK, factor, weights, out);
             Ok(())
         })?;
         Ok(())
@@ -214,13 +214,13 @@ impl Columns {
 
     /// As [`projected`](Self::projected), on several threads if the matrix is tall.
     pub(crate) fn tall_projected(&self, vector: &[f64], control: &Control) -> Result<Vec<f64>> {
-        if self.rows <= SHARE {
+        if self.rows <= CHUNK {
             return Ok(self.projected(vector));
         }
         let parts =
-            control.map(vector[..self.rows].chunks(SHARE).enumerate(), |(share, vector)| {
+            control.map(vector[..self.rows].chunks(CHUNK).enumerate(), |(chunk, vector)| {
                 let mut part = vec![0.0; self.count];
-                self.project_from(share * SHARE, vector, &mut part);
+                self.project_from(chunk * CHUNK, vector, &mut part);
                 Ok(part)
             })?;
         let mut total = vec![0.0; self.count];
@@ -228,18 +228,18 @@ impl Columns {
         Ok(total)
     }
 
-    /// Runs `job` on each share of the rows, as a row for each column, with the place of its first.
-    pub(crate) fn for_each_share(
+    /// Runs `job` on each chunk of the rows, as a row for each column, with the place of its first.
+    pub(crate) fn for_each_chunk(
         &mut self,
         control: &Control,
         job: impl Fn(usize, ArrayViewMut2<f64>) -> Result<()> + Sync,
     ) -> Result<()> {
-        if self.rows <= SHARE {
+        if self.rows <= CHUNK {
             return job(0, self.transposed_mut());
         }
         let mut all = self.transposed_mut();
-        let shares = all.axis_chunks_iter_mut(Axis(1), SHARE).enumerate();
-        control.map(shares, |(share, rows)| job(share * SHARE, rows)).map(drop)
+        let chunks = all.axis_chunks_iter_mut(Axis(1), CHUNK).enumerate();
+        control.map(chunks, |(chunk, rows)| job(chunk * CHUNK, rows)).map(drop)
     }
 
     pub(crate) fn row_norms(&self) -> Vec<f64> {

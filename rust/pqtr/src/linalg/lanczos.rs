@@ -27,7 +27,7 @@ pub(crate) fn leading_direction(factor: &Columns, control: &Control) -> Result<V
     let limit = len.min(limit + 2);
     let mut basis = Columns::zeros(len, limit);
     basis.retain(&[]);
-    let (mut matrix, mut shares) = (Tridiagonal::default(), vec![0.0; limit]);
+    let (mut matrix, mut projections) = (Tridiagonal::default(), vec![0.0; limit]);
     while length.is_normal() {
         control.check()?;
         let factor = 1.0 / length;
@@ -35,8 +35,8 @@ pub(crate) fn leading_direction(factor: &Columns, control: &Control) -> Result<V
         basis.push(&vector);
         matrix.diagonal.push(multiply(&mut vector));
         for _ in 0..2 {
-            basis.project(&vector, &mut shares);
-            basis.add_combination(-1.0, &shares, &mut vector);
+            basis.project(&vector, &mut projections);
+            basis.add_combination(-1.0, &projections, &mut vector);
         }
         length = norm(&vector);
         let exhausted = basis.count() == limit || length <= TOLERANCE * matrix.diagonal[0];

@@ -41,7 +41,7 @@ impl Damping {
 /// `None` for parameters that the model cannot take, which a search treats as a failed step.
 pub(super) fn if_usable<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(Error::Unusable(_)) => Ok(None),
+        Err(Error::Unusable { .. }) => Ok(None),
         other => other.map(Some),
     }
 }

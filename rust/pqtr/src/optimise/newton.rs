@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, Axis};
 
 use super::least_squares::{Damping, if_usable};
-use crate::error::{Error, Result};
+use crate::error::{Result, unusable};
 use crate::linalg::{cholesky_and_inverse, inverse};
 
 /// A root that no step improves on is accepted within this many standard errors: differencing noise.
@@ -78,7 +78,7 @@ fn length(vector: &Array1<f64>) -> f64 {
     vector.dot(vector).sqrt()
 }
 
-/// The equations at some parameters, or [`Error::Unusable`]. The flag demands an exact Jacobian.
+/// The equations at some parameters, or [`Unusable`](crate::Error::Unusable). The flag demands an exact Jacobian.
 pub(crate) type Equations<'a> = &'a dyn Fn(&[f64], bool) -> Result<Evaluation>;
 
 pub(crate) struct Newton<'a> {
@@ -162,7 +162,7 @@ impl Newton<'_> {
         // Scores that underflow would pass for a root.
         match finite && at.spread.diag().sum() > 1e-280 {
             true => Ok(at),
-            false => Err(Error::Unusable("the equations overflow or vanish".into())),
+            false => Err(unusable("the equations overflow or vanish")),
         }
     }
 

@@ -1,50 +1,47 @@
 //! The choice of `u` by cross-validation.
 
-use super::fit::{Fit, complete};
-use super::folds::Folds;
-use super::memory::Workload;
-use super::options::{Data, Options, per_axis};
+use super::fit::complete;
+use super::options::{Options, Ties, per_axis};
 use super::reduction::{Plan, Reduction};
 use super::regression::regress;
-use super::sample::Sample;
+use crate::control::Control;
 use crate::error::{Error, Result, invalid};
+use crate::method::Fit;
+use crate::quantile::Solver;
+use crate::study::{Data, Folds, Sample, Workload};
 
 /// The largest `d` in the default grid.
 const MAX_DEFAULT: usize = 12;
 const MOST_CANDIDATES: usize = 10_000;
 
-/// The candidates and the folds. Build it with `..CvOptions::default()`, since it may gain fields.
+/// The settings of [`fit_cv`], which are also its [`Method`](crate::Method).
+///
+/// Build it with `..CvOptions::default()`, since it may gain fields.
 #[derive(Clone, Debug)]
 pub struct CvOptions {
     /// The values of [`Options::u`] to try. By default `(d, …, d)` for `d` from 1 to at most 12.
     pub u_grid: Option<Vec<Vec<usize>>>,
-    /// The number of random folds, of near-equal size.
-    pub nfolds: usize,
-    /// A fold label for each subject, in place of random folds.
-    pub folds: Option<Vec<usize>>,
-    /// A label for each subject. Those that share one, such as a family, stay in one fold.
-    pub groups: Option<Vec<usize>>,
-    /// The seed of the random folds.
-    pub seed: u64,
+    /// As [`Options::ridge`].
+    pub ridge: f64,
+    /// As [`Options::ties`].
+    pub ties: Ties,
+    /// As [`Options::solver`].
+    pub solver: Solver,
+    /// Threads and interruption.
+    pub control: Control,
 }
 
 impl CvOptions {
-    /// These candidates, or the default ones, in the folds that [`fit_refined`](crate::fit_refined)
-    /// and the others take.
-    pub fn new(u_grid: Option<Vec<Vec<usize>>>, folds: Folds) -> Self {
-        let Folds { count, labels, groups, seed } = folds;
-        Self { u_grid, nfolds: count, folds: labels, groups, seed }
-    }
-
-    fn division(&self) -> Folds {
-        let Self { nfolds, folds, groups, seed, .. } = self.clone();
-        Folds { count: nfolds, labels: folds, groups, seed }
+    pub(super) fn at(&self, u: Option<Vec<usize>>) -> Options {
+        let Self { ridge, ties, solver, .. } = *self;
+        Options { u, ridge, ties, solver, control: self.control.clone() }
     }
 }
 
 impl Default for CvOptions {
     fn default() -> Self {
-        Self::new(None, Folds::default())
+        let Options { ridge, ties, solver, control, .. } = Options::default();
+        Self { u_grid: None, ridge, ties, solver, control }
     }
 }
 
@@ -70,6 +67,12 @@ pub struct CvFit {
     pub folds: Vec<usize>,
 }
 
+impl AsRef<Fit> for CvFit {
+    fn as_ref(&self) -> &Fit {
+        &self.fit
+    }
+}
+
 /// Chooses `u` for each level by cross-validation, and refits.
 ///
 /// Each fold redoes the whole fit on its training subjects, yet all folds, candidates and levels
@@ -77,21 +80,20 @@ pub struct CvFit {
 ///
 /// ```
 /// use ndarray::{Array3, Axis, s};
-/// use pqtr::{CvOptions, Data, Options, Subjects};
+/// use pqtr::{CvOptions, Data, Folds, Subjects};
 ///
 /// let scans = Array3::from_shape_fn((80, 5, 4), |(i, j, k)| ((i * i * (j + 7 * k + 1)) as f64).sin());
 /// let y = &scans.slice(s![.., 0, 0]) + &scans.slice(s![.., 1, 1]);
 /// let x = Subjects::from_array(scans.view(), Axis(0))?;
 /// let grid = CvOptions { u_grid: Some(vec![vec![1], vec![4]]), ..CvOptions::default() };
-/// let tuned = pqtr::fit_cv(&Data::new(&x, y.view()), &[0.5], &grid, &Options::default())?;
+/// let tuned = pqtr::fit_cv(&Data::new(&x, y.view()), &[0.5], &Folds::default(), &grid)?;
 /// assert_eq!(tuned[0].fit.model.core.shape(), [4, 4]);
 /// # Ok::<(), pqtr::Error>(())
 /// ```
-pub fn fit_cv(data: &Data, taus: &[f64], cv: &CvOptions, options: &Options) -> Result<Vec<CvFit>> {
-    options.refuse_u()?;
-    let options = &options.checked(data, taus, 16)?;
+pub fn fit_cv(data: &Data, taus: &[f64], folds: &Folds, cv: &CvOptions) -> Result<Vec<CvFit>> {
+    let options = &cv.at(None).checked(data, taus, 16)?;
     let control = &options.control;
-    let groups = &cv.division().assign(data.y.len())?;
+    let groups = &folds.assign(data.y.len())?;
     let samples = &Sample::all_and_each_fold(data, groups, control)?;
     let grid = grid(cv, data.x.shape(), samples)?;
     let widest = widest(&grid, samples)?;
@@ -148,8 +150,9 @@ fn score(plan: &Plan, reductions: &[&Reduction], u: &[usize], tau: f64) -> Resul
     let Plan { data, groups, samples, options, .. } = *plan;
     let losses =
         options.control.map(samples.iter().zip(reductions).skip(1), |(sample, reduction)| {
-            let regression =
-                regress(data, sample, reduction, u, tau, options).map_err(|e| sample.blame(e))?;
+            let regression = regress(data, sample, reduction, u, tau, options)
+                .map_err(|e| sample.blame(e))?
+                .rest;
             if !regression.converged {
                 return Err(sample.blame(Error::Breakdown("the quantile regression")));
             }

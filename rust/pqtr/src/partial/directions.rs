@@ -7,9 +7,9 @@ use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Columns, add_scaled, dot, leading_direction, norm, sign_of_peak};
 
-/// Once deflation leaves less than this share of the signal's size, the rest is rounding.
+/// Once deflation leaves less than this fraction of the signal's size, the rest is rounding.
 const SPENT: f64 = 1e-11;
-/// A direction must add this share of the axis's total variance, or the data do not vary along it.
+/// A direction must add this fraction of the axis's total variance, or the data do not vary along it.
 const FLAT: f64 = 1e-13;
 
 pub(super) struct Deflation {
@@ -52,8 +52,8 @@ impl Deflation {
         let mut direction = leading_direction(&self.factor, control)?;
         // It is orthogonal to the earlier ones already, but for rounding.
         for earlier in &self.directions {
-            let share = dot(&direction, earlier);
-            add_scaled(&mut direction, -share, earlier);
+            let projection = dot(&direction, earlier);
+            add_scaled(&mut direction, -projection, earlier);
         }
         let factor = sign_of_peak(&direction) / norm(&direction);
         Ok(Some(direction.into_iter().map(|value| value * factor).collect()))
@@ -63,17 +63,17 @@ impl Deflation {
     pub(super) fn accept(&mut self, direction: Vec<f64>, mut image: Vec<f64>) -> bool {
         let mut conjugate = direction.clone();
         for [earlier, earlier_image] in &self.conjugates {
-            let share = dot(&conjugate, earlier_image);
-            add_scaled(&mut conjugate, -share, earlier);
-            add_scaled(&mut image, -share, earlier_image);
+            let projection = dot(&conjugate, earlier_image);
+            add_scaled(&mut conjugate, -projection, earlier);
+            add_scaled(&mut image, -projection, earlier_image);
         }
         let variance = dot(&conjugate, &image);
         if variance <= self.flat {
             return false;
         }
         conjugate.iter_mut().chain(&mut image).for_each(|value| *value /= variance.sqrt());
-        let shares = self.factor.projected(&conjugate);
-        self.factor.subtract_outer_product(&image, &shares);
+        let projections = self.factor.projected(&conjugate);
+        self.factor.subtract_outer_product(&image, &projections);
         self.keep(direction);
         self.conjugates.push([conjugate, image]);
         true

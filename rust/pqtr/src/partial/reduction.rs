@@ -3,21 +3,20 @@
 use ndarray::{ArcArrayD, Array2, ArrayViewD, Axis, Zip};
 
 use super::directions::Deflation;
-use super::memory::SHORT_VECTOR;
-use super::options::{Data, Options};
+use super::options::Options;
 use super::residual::working_residual;
-use super::sample::Sample;
 use super::scores::{Scores, twin_axes};
 use super::signal::{Cross, Whitener};
 use crate::error::{Error, Result};
 use crate::linalg::{largest, norm, scatter};
+use crate::study::{Data, SHORT_VECTOR, Sample};
 use crate::tensor::{Moments, SubjectSet, cells, moments_of_sets, project_onto_each};
 
-/// A cross-moment below this share of the spreads of its two factors is rounding noise.
+/// A cross-moment below this fraction of the spreads of its two factors is rounding noise.
 const UNCORRELATED: f64 = 1e-11;
 
 /// One sample's reduction at one quantile.
-pub(super) struct Reduction {
+pub(crate) struct Reduction {
     /// For each axis, the directions asked for, or as many as the data hold.
     pub directions: Vec<Array2<f64>>,
     pub scores: Scores,
@@ -27,13 +26,13 @@ pub(super) struct Reduction {
 
 impl Reduction {
     /// The number of directions on each axis.
-    pub(super) fn u(&self) -> Vec<usize> {
+    pub(crate) fn u(&self) -> Vec<usize> {
         self.directions.iter().map(Array2::ncols).collect()
     }
 }
 
 /// What to reduce: every sample at every quantile.
-pub(super) struct Plan<'a> {
+pub(crate) struct Plan<'a> {
     pub data: &'a Data<'a>,
     pub groups: &'a [usize],
     pub samples: &'a [Sample],
@@ -43,36 +42,45 @@ pub(super) struct Plan<'a> {
     pub options: &'a Options,
 }
 
-/// The directions of one sample at one quantile, and for each axis the first that mirrors it.
-type Subspace = (Vec<Array2<f64>>, Vec<usize>);
+/// The directions of one sample at one quantile.
+struct Subspace {
+    directions: Vec<Array2<f64>>,
+    /// For each axis, the first that mirrors it.
+    twins: Vec<usize>,
+}
 
-/// The first sample's mean and typical spread, and every subspace.
-type Found = (ArcArrayD<f64>, f64, Vec<Subspace>);
+/// Every subspace, with the first sample's mean and the standard deviation of its typical cell.
+struct Found {
+    mean: ArcArrayD<f64>,
+    spread: f64,
+    subspaces: Vec<Subspace>,
+}
 
 impl Plan<'_> {
     /// The mean array of the first sample, which centres all scores, and the reductions, sample by
     /// sample.
-    pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
+    pub(crate) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         self.reduce_along(self.working_residuals()?)
     }
 
     /// As [`reduce`](Self::reduce), with any series in place of each level's working residual.
-    pub(super) fn reduce_along(
+    pub(crate) fn reduce_along(
         &self,
         sets: Vec<SubjectSet>,
     ) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let control = &self.options.control;
         let several = self.u.is_some_and(|u| u[0] > 1);
-        let (mean, spread, subspaces) = match *self.data.x.shape() {
+        let Found { mean, spread, subspaces } = match *self.data.x.shape() {
             [len] if !several || len > SHORT_VECTOR => self.vector_subspaces(sets)?,
             _ => self.tensor_subspaces(sets)?,
         };
-        let directions: Vec<_> = subspaces.iter().map(|(w, _)| w.as_slice()).collect();
+        let directions: Vec<_> = subspaces.iter().map(|one| one.directions.as_slice()).collect();
         let scores = project_onto_each(self.data.x, mean.view(), &directions, control)?;
         let noise = UNCORRELATED * spread + 16.0 * f64::EPSILON * largest(cells(&mean));
-        let reductions = subspaces.into_iter().zip(scores).map(|((directions, twins), scores)| {
-            Reduction { scores: Scores::new(scores, &directions, twins), directions, noise }
-        });
+        let reductions =
+            subspaces.into_iter().zip(scores).map(|(Subspace { directions, twins }, scores)| {
+                Reduction { scores: Scores::new(scores, &directions, twins), directions, noise }
+            });
         Ok((mean, reductions.collect()))
     }
 
@@ -87,7 +95,7 @@ impl Plan<'_> {
 
     /// Each sample's moments, and the standard deviation of a typical cell in the first. A long
     /// vector gets no covariance.
-    pub(super) fn moments(&self) -> Result<(Vec<Moments>, f64)> {
+    pub(crate) fn moments(&self) -> Result<(Vec<Moments>, f64)> {
         let is_long = matches!(*self.data.x.shape(), [len] if len > SHORT_VECTOR);
         let (moments, spreads) = self.checked_moments(&mut self.working_residuals()?, !is_long)?;
         Ok((moments, spreads[0]))
@@ -127,7 +135,8 @@ impl Plan<'_> {
         let found = control.map(self.samples.iter().zip(&moments), |(sample, moments)| {
             self.subspaces_of(sample, moments).map_err(|error| sample.blame(error))
         })?;
-        Ok((moments.swap_remove(0).mean.into(), spreads[0], found.into_iter().flatten().collect()))
+        let subspaces = found.into_iter().flatten().collect();
+        Ok(Found { mean: moments.swap_remove(0).mean.into(), spread: spreads[0], subspaces })
     }
 
     fn subspaces_of(&self, sample: &Sample, moments: &Moments) -> Result<Vec<Subspace>> {
@@ -145,7 +154,9 @@ impl Plan<'_> {
             let found = control.map(distinct.clone(), |axis| {
                 let mut signal = whitened.signal(axis)?;
                 // An axis with more entries than fibres whitens the others' signal out of existence.
-                if cross.shape().iter().any(|len| len + 1 >= sample.y.len()) && signal.is_level() {
+                if cross.shape().iter().any(|len| len + 1 >= sample.y.len())
+                    && signal.has_flat_spectrum()
+                {
                     signal = Cross::new(cross.view(), &[], control)?.signal(axis)?;
                 }
                 let count = match self.u {
@@ -168,7 +179,7 @@ impl Plan<'_> {
             }
             let of =
                 |&twin: &usize| found[distinct.clone().filter(|&axis| axis < twin).count()].clone();
-            Ok((twins.iter().map(of).collect(), twins))
+            Ok(Subspace { directions: twins.iter().map(of).collect(), twins })
         })
     }
 
@@ -195,9 +206,9 @@ impl Plan<'_> {
             if let Some(last) = deflation.propose(control)? {
                 deflation.keep(last);
             }
-            Ok((vec![deflation.into_matrix()], vec![0]))
+            Ok(Subspace { directions: vec![deflation.into_matrix()], twins: vec![0] })
         })?;
-        Ok((mean.into(), spreads[0], subspaces))
+        Ok(Found { mean: mean.into(), spread: spreads[0], subspaces })
     }
 
     /// Adds a direction to each deflation that has one left.
@@ -232,7 +243,7 @@ impl Plan<'_> {
 
 /// Refuses cross-moments made of rounding noise, given the standard deviation of a typical cell.
 fn check_signals(moments: &Moments, set: &SubjectSet, spread: f64) -> Result<()> {
-    let last_bits = |level: f64| 4.0 * f64::EPSILON * level.abs();
+    let last_bits = |value: f64| 4.0 * f64::EPSILON * value.abs();
     let is_flat = spread <= last_bits(largest(cells(&moments.mean)));
     let check = |(cross, residual): (&ArcArrayD<f64>, &Vec<f64>)| {
         let size = largest(cells(cross));

@@ -2,27 +2,23 @@
 
 use ndarray::{Array1, ArrayD};
 
-use super::model::linear_predictor;
-use super::options::{Data, Options};
+use super::options::Options;
 use super::reduction::Reduction;
-use super::sample::{Sample, centre};
 use crate::error::{Error, Result};
 use crate::linalg::{Basis, Columns, norm};
+use crate::method::{Unpenalised, linear_predictor};
+use crate::study::{Data, Sample, centre};
 
-/// A score is collinear with the others if what is left of it is below this share of the longest.
+/// A score is collinear with the others if what is left of it is below this fraction of the longest.
 const COLLINEAR: f64 = 1e-8;
 
-pub(super) struct Regression {
-    pub alpha: f64,
-    pub gamma: Array1<f64>,
+pub(crate) struct Regression {
     pub core: ArrayD<f64>,
-    /// The fitted quantile of every subject, held out or not.
-    pub predictions: Array1<f64>,
-    pub converged: bool,
+    pub rest: Unpenalised,
 }
 
 /// Fits a core of shape `u`. If the scores are collinear, it is the one of least norm.
-pub(super) fn regress(
+pub(crate) fn regress(
     data: &Data,
     sample: &Sample,
     reduction: &Reduction,
@@ -40,7 +36,7 @@ pub(super) fn regress(
     let columns = scores.columns(u);
     let classes = scores.classes(&columns);
     // Equal scores share a coefficient; this weight keeps the norm of the core as it is.
-    let share = |class: &Vec<usize>| 1.0 / (class.len() as f64).sqrt();
+    let factor = |class: &Vec<usize>| 1.0 / (class.len() as f64).sqrt();
 
     let base = 1 + sample.covariates.len();
     let mut design = Columns::zeros(sample.y.len(), base + classes.len());
@@ -51,12 +47,12 @@ pub(super) fn regress(
     (0..base).for_each(|j| sample.weigh(design.column_mut(j)));
     let (mut means, mut longest) = (Vec::new(), 0.0_f64);
     for (j, class) in classes.iter().enumerate() {
-        let (regressor, share) = (design.column_mut(base + j), share(class));
+        let (regressor, factor) = (design.column_mut(base + j), factor(class));
         for score in class.iter().map(|&position| scores.values.column(columns[position])) {
             regressor
                 .iter_mut()
                 .zip(&sample.subjects)
-                .for_each(|(sum, &i)| *sum += share * score[i]);
+                .for_each(|(sum, &i)| *sum += factor * score[i]);
         }
         means.push(centre(regressor, sample.masses.as_deref()));
         sample.weigh(regressor);
@@ -70,7 +66,8 @@ pub(super) fn regress(
     }
     let floor = |j: usize, length: f64| COLLINEAR * if j < base { length } else { longest };
     let basis = Basis::new(design, floor, &options.control)?;
-    let solution = sample.solve(&basis.vectors, sample.y.clone(), tau, options)?;
+    let solution =
+        sample.solve(&basis.vectors, sample.y.clone(), tau, options.solver, &options.control)?;
     let mut coefficients = basis.coefficients(&solution.coordinates);
     basis.shorten(&mut coefficients, base);
 
@@ -81,32 +78,15 @@ pub(super) fn regress(
     for ((class, coefficient), mean) in classes.iter().zip(&coefficients[base..]).zip(means) {
         alpha -= coefficient * mean;
         for &position in class {
-            core[position] = coefficient * share(class);
+            core[position] = coefficient * factor(class);
             weights[columns[position]] = core[position];
         }
     }
     let latent = scores.values.dot(&weights);
     let predictions = linear_predictor(alpha, gamma.view(), sample.z_mean.view(), data.z, latent)?;
     let core = ArrayD::from_shape_vec(u, core).expect("there is a column for each entry");
-    Ok(Regression { alpha, gamma, core, predictions, converged: solution.certified })
-}
-
-/// Fits the intercept and the covariates to what a known part of each subject's quantile, `latent`,
-/// leaves. The core is empty.
-pub(super) fn regress_covariates(
-    data: &Data,
-    sample: &Sample,
-    latent: Array1<f64>,
-    tau: f64,
-    options: &Options,
-) -> Result<Regression> {
-    let left: Vec<f64> =
-        sample.y.iter().zip(&sample.subjects).map(|(y, &i)| y - latent[i]).collect();
-    let solution = sample.solve(sample.base(), left, tau, options)?;
-    let coefficients = sample.basis.coefficients(&solution.coordinates);
-    let (alpha, gamma) =
-        (sample.y_centre + coefficients[0], Array1::from(coefficients[1..].to_vec()));
-    let predictions = linear_predictor(alpha, gamma.view(), sample.z_mean.view(), data.z, latent)?;
-    let core = ArrayD::zeros(vec![0]);
-    Ok(Regression { alpha, gamma, core, predictions, converged: solution.certified })
+    Ok(Regression {
+        core,
+        rest: Unpenalised { alpha, gamma, predictions, converged: solution.certified },
+    })
 }

@@ -1,9 +1,9 @@
 //! The working residual: which side of the covariate-only quantile each subject lies on.
 
 use super::options::{Options, Ties};
-use super::sample::Sample;
 use crate::error::{Error, Result};
 use crate::quantile::order_statistics;
+use crate::study::Sample;
 
 /// A rank score within this of 0, ½ or 1 counts as equal to it.
 const CLOSE: f64 = 1e-6;
@@ -46,22 +46,11 @@ fn count(sample: &Sample, chosen: impl Fn(usize) -> bool) -> f64 {
     (0..sample.y.len()).filter(|&member| chosen(member)).map(|member| sample.mass(member)).sum()
 }
 
-/// The rank scores of the covariate-only fit, and its residuals.
-pub(super) fn rank_scores(sample: &Sample, tau: f64, options: &Options) -> Result<[Vec<f64>; 2]> {
-    let solution = sample.solve(sample.base(), sample.y.clone(), tau, options)?;
-    if !solution.certified {
-        return Err(Error::Breakdown("the covariate-only fit"));
-    }
-    let scores =
-        solution.central_rank_scores(sample.base(), sample.masses.as_deref(), &options.control)?;
-    Ok([scores, solution.residuals])
-}
-
 fn from_rank_scores(sample: &Sample, tau: f64, options: &Options) -> Result<Vec<f64>> {
-    let [scores, _] = rank_scores(sample, tau, options)?;
+    let scores = sample.rank_scores(tau, options.solver, &options.control)?.scores;
     let fractional = count(sample, |member| scores[member] > CLOSE && scores[member] < 1.0 - CLOSE);
-    let shared = options.ties == Ties::Share && fractional > sample.base().count() as f64 + 0.5;
-    let residual = |score: f64| match shared {
+    let is_tied = options.ties == Ties::Share && fractional > sample.base().count() as f64 + 0.5;
+    let residual = |score: f64| match is_tied {
         true => score - (1.0 - tau),
         false => tau - f64::from(score < 0.5 - CLOSE),
     };

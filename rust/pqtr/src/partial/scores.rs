@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, ArrayD, ArrayViewD, Dimension, IxDyn, Zip, indices
 use crate::linalg::largest;
 use crate::tensor::cells;
 
-/// Mirror images agree to this share of their size: the rounding of `f32` data. Fitting the
+/// Mirror images agree to this fraction of their size: the rounding of `f32` data. Fitting the
 /// difference between them would give huge coefficients on noise.
 const MIRRORED: f64 = 1e-5;
 
@@ -15,7 +15,7 @@ fn agree(a: ArrayViewD<f64>, b: ArrayViewD<f64>, size: f64) -> bool {
 
 /// For each axis, the first that it can swap with and leave the moments as they are, as the two
 /// axes of symmetric matrices can. Twins share their directions.
-pub(super) fn twin_axes(cross: ArrayViewD<f64>, covariances: &[Array2<f64>]) -> Vec<usize> {
+pub(crate) fn twin_axes(cross: ArrayViewD<f64>, covariances: &[Array2<f64>]) -> Vec<usize> {
     let mirrors = |j: usize, k: usize| {
         let (a, b) = (covariances[j].view().into_dyn(), covariances[k].view().into_dyn());
         let mut swapped = cross.view();
@@ -31,7 +31,7 @@ pub(super) fn twin_axes(cross: ArrayViewD<f64>, covariances: &[Array2<f64>]) -> 
     twins
 }
 
-pub(super) struct Scores {
+pub(crate) struct Scores {
     /// A row for each subject, held out or not, and a column for each entry of the largest core.
     pub values: Array2<f64>,
     /// The shape of that core.
@@ -42,12 +42,12 @@ pub(super) struct Scores {
 
 impl Scores {
     /// With no column taken for the mirror image of another.
-    pub(super) fn distinct(values: Array2<f64>, directions: &[Array2<f64>]) -> Self {
+    pub(crate) fn distinct(values: Array2<f64>, directions: &[Array2<f64>]) -> Self {
         let shape = directions.iter().map(Array2::ncols).collect();
         Self { originals: (0..values.ncols()).collect(), values, shape }
     }
 
-    pub(super) fn new(values: Array2<f64>, directions: &[Array2<f64>], twins: Vec<usize>) -> Self {
+    pub(crate) fn new(values: Array2<f64>, directions: &[Array2<f64>], twins: Vec<usize>) -> Self {
         let mut scores = Self::distinct(values, directions);
         if twins.iter().enumerate().all(|(axis, &twin)| axis == twin) {
             return scores;
@@ -77,12 +77,12 @@ impl Scores {
 
     /// The columns for a core of shape `u`, in its row-major order. Directions nest, so a smaller
     /// core's scores are among a larger one's.
-    pub(super) fn columns(&self, u: &[usize]) -> Vec<usize> {
+    pub(crate) fn columns(&self, u: &[usize]) -> Vec<usize> {
         indices(IxDyn(u)).into_iter().map(|index| self.column(&index)).collect()
     }
 
     /// The arrays' part of each subject's quantile.
-    pub(super) fn latent(&self, core: &ArrayD<f64>) -> Array1<f64> {
+    pub(crate) fn latent(&self, core: &ArrayD<f64>) -> Array1<f64> {
         let mut weights = Array1::zeros(self.values.ncols());
         self.columns(core.shape())
             .into_iter()
@@ -92,7 +92,7 @@ impl Scores {
     }
 
     /// The positions in `columns`, with mirror images together.
-    pub(super) fn classes(&self, columns: &[usize]) -> Vec<Vec<usize>> {
+    pub(crate) fn classes(&self, columns: &[usize]) -> Vec<Vec<usize>> {
         let original = |position: &usize| self.originals[columns[*position]];
         let mut positions: Vec<usize> = (0..columns.len()).collect();
         positions.sort_by_key(original);

@@ -95,7 +95,7 @@ pub(super) struct Signal(pub Columns);
 
 impl Signal {
     /// Whether two or more eigenvalues are equal and the rest are zero, so that none leads.
-    pub(super) fn is_level(&self) -> bool {
+    pub(super) fn has_flat_spectrum(&self) -> bool {
         let gram = gram(self.0.transposed());
         let rank = (gram.diag().sum() / norm(cells(&gram))).powi(2);
         rank > 1.5 && (rank - rank.round()).abs() < 1e-11

@@ -1,13 +1,14 @@
 //! The settings and the result that every model shares.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use ndarray::{Array1, Array2, Axis};
 
-use super::response::check_design;
-use super::weight::Weight;
+use super::equations::weight::Weight;
+use super::prediction::standard_error;
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
-use crate::linalg::{inverse, product};
+use crate::linalg::inverse;
 use crate::optimise::{Equations, Newton, Root};
+use crate::wald::Wald;
 
 /// The settings of a fit. Build it with `..Settings::default()`, since it may gain fields.
 #[derive(Clone)]
@@ -24,7 +25,7 @@ pub struct Settings<'a> {
     pub maxit: Option<usize>,
     /// The number of levels at which a quantile function is evaluated.
     pub ntau: usize,
-    /// A quantile function is differenced over steps that move it by this share of its spread.
+    /// A quantile function is differenced over steps that move it by this fraction of its spread.
     pub deriv_step: f64,
     /// Called with each iteration's number and its distance from the root, in standard errors.
     pub observer: Option<&'a (dyn Fn(usize, f64) + Sync)>,
@@ -93,7 +94,7 @@ impl Settings<'_> {
         for attempt in attempts {
             match attempt {
                 Ok(root) if root.converged || self.maxit == Some(0) => return Ok(root),
-                Ok(_) | Err(Error::Unusable(_)) => failures.push(attempt),
+                Ok(_) | Err(Error::Unusable { .. }) => failures.push(attempt),
                 Err(error) => return Err(error),
             }
         }
@@ -104,7 +105,9 @@ impl Settings<'_> {
 /// A fitted model. Entries for a dropped parameter are NaN.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Estimate {
+pub struct Estimate<M> {
+    /// What predicts: a [`FamilyModel`](super::FamilyModel), for instance.
+    pub model: M,
     /// The parameters.
     pub coef: Array1<f64>,
     /// Their sandwich covariance; all NaN unless `identified`.
@@ -129,8 +132,14 @@ pub struct Estimate {
     /// False if a quantile function's derivatives disagreed with differences of the equations,
     /// which then gave the Jacobian.
     pub smooth: bool,
-    /// Whether the Poisson family found whole counts, and not counts plus a uniform variable.
-    pub whole_counts: bool,
+}
+
+impl<M> Estimate<M> {
+    /// Each parameter with its standard error, for its test and its interval.
+    pub fn wald(&self) -> Vec<Wald> {
+        let pairs = self.coef.iter().zip(self.cov.diag());
+        pairs.map(|(&coef, &variance)| Wald::normal(coef, standard_error(variance))).collect()
+    }
 }
 
 /// The linear map from a solver's parameters to the caller's.
@@ -157,8 +166,13 @@ impl Coordinates {
         self.backward.dot(&start)
     }
 
-    /// The estimate at a root.
-    pub(super) fn estimate(self, root: Root, rows: usize) -> Estimate {
+    /// The estimate at a root, with the `model` of its parameters and their covariance.
+    pub(super) fn estimate<M>(
+        self,
+        root: Root,
+        rows: usize,
+        model: impl FnOnce(&Array1<f64>, &Array2<f64>) -> M,
+    ) -> Estimate<M> {
         let Self { forward, backward, dropped } = self;
         let len = forward.nrows() + dropped.len();
         let place = |j: usize| dropped.binary_search(&j).err().map(|before| j - before);
@@ -172,10 +186,13 @@ impl Coordinates {
         };
         let cov = root.at.sandwich().map(|cov| forward.dot(&cov).dot(&forward.t()));
         let symmetric = |cov: Array2<f64>| matrix((&cov + &cov.t()) / 2.0);
+        let (coef, identified) = (vector(forward.dot(&root.theta)), cov.is_some());
+        let cov = cov.map_or_else(|| Array2::from_elem((len, len), f64::NAN), symmetric);
         Estimate {
-            coef: vector(forward.dot(&root.theta)),
-            identified: cov.is_some(),
-            cov: cov.map_or_else(|| Array2::from_elem((len, len), f64::NAN), symmetric),
+            model: model(&coef, &cov),
+            coef,
+            identified,
+            cov,
             loss: root.at.loss,
             score: vector(root.at.score.dot(&backward) / rows as f64),
             jacobian: matrix(backward.t().dot(&root.at.jacobian).dot(&backward) / rows as f64),
@@ -183,45 +200,7 @@ impl Coordinates {
             distance: root.distance,
             converged: root.converged,
             smooth: true,
-            whole_counts: false,
             dropped: dropped.clone(),
         }
     }
-}
-
-/// A dropped parameter counts as 0.
-pub(super) fn in_use(coef: ArrayView1<f64>) -> Array1<f64> {
-    coef.mapv(|value| if value.is_nan() { 0.0 } else { value })
-}
-
-/// The covariance, in which a dropped parameter counts as 0.
-pub(super) fn cov_in_use(coef: ArrayView1<f64>, cov: ArrayView2<f64>) -> Array2<f64> {
-    let entry =
-        |(i, j): (usize, usize)| if (coef[i] + coef[j]).is_nan() { 0.0 } else { cov[[i, j]] };
-    Array2::from_shape_fn(cov.dim(), entry)
-}
-
-/// Rounding can leave a variance just below 0. A NaN stays.
-pub(super) fn standard_error(variance: f64) -> f64 {
-    if variance < 0.0 { 0.0 } else { variance.sqrt() }
-}
-
-/// `design · coef` and its standard error, for each row. A dropped parameter counts as 0.
-pub fn linear_predictor(
-    design: ArrayView2<f64>,
-    coef: ArrayView1<f64>,
-    cov: ArrayView2<f64>,
-) -> Result<[Array1<f64>; 2]> {
-    check_design(design, coef.len())?;
-    if cov.dim() != (coef.len(), coef.len()) {
-        return Err(invalid(
-            "cov",
-            format!("{0} by {0} entries", coef.len()),
-            format!("{:?}", cov.dim()),
-        ));
-    }
-    let pulls = product(design, cov_in_use(coef, cov).view());
-    let errors =
-        pulls.outer_iter().zip(design.outer_iter()).map(|(a, b)| standard_error(a.dot(&b)));
-    Ok([design.dot(&in_use(coef)), errors.collect()])
 }

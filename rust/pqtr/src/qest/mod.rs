@@ -16,43 +16,26 @@
 //! let response = Response::new(y.view());
 //! let fit = qest::fit(Family::Normal, design.view(), &response, &Settings::default())?;
 //! assert!(fit.converged && (fit.coef[2] - 3.0).abs() < 0.3); // log σ comes first
+//!
+//! let medians = fit.predict(design.view(), None, &[0.5])?;
+//! assert!((medians[[100, 0]] - 4.0).abs() < 0.2);
 //! # Ok::<(), pqtr::Error>(())
 //! ```
 
-mod assembly;
-mod concordance;
-mod counts;
 mod cox;
-mod cox_rows;
-mod design;
+mod diagnostics;
+mod equations;
 mod estimate;
-mod family;
-mod family_fit;
+mod families;
 mod function;
-mod function_fit;
-mod function_start;
-mod grid;
-mod hazards;
-mod lattice;
-mod location;
-mod piecewise;
-mod poisson;
-mod poisson_fit;
+mod prediction;
 mod response;
-mod risk;
-mod scale;
-mod special;
-mod table;
-mod weight;
 
-pub use concordance::{Concordance, concordance};
-pub use cox::{CoxFit, Knots, fit_cox};
-pub use estimate::{Estimate, Settings, linear_predictor};
-pub use family::Family;
-pub use family_fit::fit;
-pub use function::{QuantileFunction, distribution, quantiles};
-pub use function_fit::fit_function;
-pub use hazards::{Band, Curves, Hazards};
+pub use cox::{Band, CoxFit, Curves, Hazards, Knots, Residuals, fit_cox};
+pub use diagnostics::{Concordance, RiskTable, Uniformity, concordance, risk_table, uniformity};
+pub use equations::weight::Weight;
+pub use estimate::{Estimate, Settings};
+pub use families::{Family, FamilyModel, fit};
+pub use function::{QuantileFunction, UserFunction, distribution, fit_function, quantiles};
+pub use prediction::{Distribution, Prediction, linear_predictor};
 pub use response::Response;
-pub use risk::{RiskTable, Uniformity, risk_table, uniformity};
-pub use weight::Weight;

@@ -16,7 +16,7 @@ pub struct Response<'a> {
     pub entry: Option<View<'a, f64>>,
     /// Sampling weights. Their scale changes nothing.
     pub weights: Option<View<'a, f64>>,
-    /// Added to the log rate of [`Family::Poisson`](super::Family::Poisson).
+    /// Added to the log rate of [`Family::Poisson`](crate::qest::Family::Poisson).
     pub offset: Option<View<'a, f64>>,
 }
 
@@ -58,8 +58,8 @@ impl Rows {
         check_count("entry", rows.entry.len(), count)?;
         if let Some(i) = (0..count).find(|&i| rows.entry[i] >= rows.y[i] || rows.entry[i].is_nan())
         {
-            let found = format!("{} and {} for subject {i}", rows.entry[i], rows.y[i]);
-            return Err(invalid("entry", "a value below the response", found));
+            let found = format!("{} and {}", rows.entry[i], rows.y[i]);
+            return Err(invalid("entry", "a value below the response", found).for_subject(i));
         }
         let scale = rows.used() as f64 / rows.weights.iter().sum::<f64>();
         rows.weights.iter_mut().filter(|weight| **weight > 0.0).for_each(|weight| *weight *= scale);
@@ -102,7 +102,7 @@ impl Rows {
 
     pub(super) fn check_y(&self, expected: &str, allowed: impl Fn(f64) -> bool) -> Result<()> {
         match self.y.iter().position(|&y| !allowed(y)) {
-            Some(i) => Err(invalid("y", expected, format!("{} for subject {i}", self.y[i]))),
+            Some(i) => Err(invalid("y", expected, self.y[i]).for_subject(i)),
             None => Ok(()),
         }
     }

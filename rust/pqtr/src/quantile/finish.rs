@@ -7,10 +7,10 @@ use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Columns, norm, scatter};
 
-/// Tied rows can make pivots cycle, so they run on an outcome jittered by this share of a typical
+/// Tied rows can make pivots cycle, so they run on an outcome jittered by this fraction of a typical
 /// residual. The result is checked on the true outcome, and a failure moves on to a finer jitter.
 const JITTERS: [f64; 4] = [1e-7, 1e-9, 1e-11, 1e-13];
-/// The share of the loss by which a certified fit may exceed its lower bound, beyond rounding.
+/// The fraction of the loss by which a certified fit may exceed its lower bound, beyond rounding.
 const GAP: f64 = 1e-13;
 
 /// A minimum of the check loss on an orthonormal basis.
@@ -103,11 +103,11 @@ impl Problem<'_> {
         let Self { basis: design, tau, flat, control, .. } = *self;
         let whole = Simplex { design, y, tau, outside: &zeros, flat, control };
 
-        let mut share = 1.5 * (width as f64 / count as f64).sqrt();
-        let mut inside = vec![false; if share < 0.4 { count } else { 0 }];
-        while share < 0.4 {
-            let reach = rough_quantile(count, share, |i| self.distance(y, i)).unwrap_or(0.0);
-            (0..count).for_each(|i| inside[i] |= y[i].abs() <= reach * self.lengths[i]);
+        let mut fraction = 1.5 * (width as f64 / count as f64).sqrt();
+        let mut inside = vec![false; if fraction < 0.4 { count } else { 0 }];
+        while fraction < 0.4 {
+            let radius = rough_quantile(count, fraction, |i| self.distance(y, i)).unwrap_or(0.0);
+            (0..count).for_each(|i| inside[i] |= y[i].abs() <= radius * self.lengths[i]);
             vertex.rows.iter().for_each(|&row| inside[row] = true);
             let rows: Vec<usize> = (0..count).filter(|&i| inside[i]).collect();
             let mut assumed: Vec<f64> = y.iter().map(|&y| tau - f64::from(y < 0.0)).collect();
@@ -121,7 +121,7 @@ impl Problem<'_> {
                 Simplex { design, y: &near_y, outside, ..whole }.minimise(vertex, &tilt)?;
             vertex.rows.iter_mut().for_each(|row| *row = rows[*row]);
             if outcome != Outcome::Optimal {
-                share *= 3.0;
+                fraction *= 3.0;
                 continue;
             }
             let residuals = self.residuals(y, &vertex.coordinates(self.basis, y))?;
@@ -132,7 +132,7 @@ impl Problem<'_> {
                 return Ok(Position { residuals, slopes: assumed, pull: near.pull });
             }
             strays.iter().for_each(|&row| inside[row] = true);
-            share *= 1.5;
+            fraction *= 1.5;
         }
         Ok(whole.minimise(vertex, &tilt)?.1)
     }

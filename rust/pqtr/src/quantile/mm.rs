@@ -19,7 +19,7 @@ const OVERSHOOT: f64 = 1.6;
 pub struct Solver {
     /// The most MM steps.
     pub maxit: usize,
-    /// MM ends once a step is below this share of a typical residual.
+    /// MM ends once a step is below this fraction of a typical residual.
     pub tol: f64,
 }
 
@@ -91,18 +91,18 @@ pub(super) fn approach(
     Ok(coordinates)
 }
 
-/// Least squares, moved up or down to leave a share `tau` of the rows below it.
+/// Least squares, moved up or down to leave a fraction `tau` of the rows below it.
 fn start(basis: &Columns, y: &[f64], tau: f64, control: &Control) -> Result<(Vec<f64>, Vec<f64>)> {
     // One wild outcome would drag least squares further than the steps could bring it back.
     let centre = rough_quantile(y.len(), 0.5, |i| y[i]).unwrap_or(0.0);
-    let reach = 30.0 * typical_size(y.len(), |i| y[i] - centre);
-    let tame: Vec<f64> = y.iter().map(|y| y.clamp(centre - reach, centre + reach)).collect();
+    let limit = 30.0 * typical_size(y.len(), |i| y[i] - centre);
+    let tame: Vec<f64> = y.iter().map(|y| y.clamp(centre - limit, centre + limit)).collect();
     let (mut coordinates, mut residuals) = (basis.tall_projected(&tame, control)?, y.to_vec());
     basis.add_tall_combination(-1.0, &coordinates, &mut residuals, control)?;
-    let level = rough_quantile(y.len(), tau, |i| residuals[i]).unwrap_or(0.0);
+    let shift = rough_quantile(y.len(), tau, |i| residuals[i]).unwrap_or(0.0);
     let constant = basis.tall_projected(&vec![1.0; y.len()], control)?;
-    add_scaled(&mut coordinates, level, &constant);
-    basis.add_tall_combination(-level, &constant, &mut residuals, control)?;
+    add_scaled(&mut coordinates, shift, &constant);
+    basis.add_tall_combination(-shift, &constant, &mut residuals, control)?;
     Ok((coordinates, residuals))
 }
 

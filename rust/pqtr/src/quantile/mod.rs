@@ -12,7 +12,9 @@ mod vertex;
 
 use ndarray::{Array1, ArrayView1, ArrayView2, Axis, s};
 
-use crate::checks::{check_matrix, check_share, check_table_memory, check_vector, check_weights};
+use crate::checks::{
+    check_matrix, check_probability, check_table_memory, check_vector, check_weights,
+};
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{Basis, Columns, largest};
@@ -20,7 +22,7 @@ pub(crate) use finish::Solution;
 pub use mm::Solver;
 pub(crate) use order::{order_statistic, order_statistics, rough_quantile, typical_size};
 
-/// A column is dropped if the others explain all but this share of its length.
+/// A column is dropped if the others explain all but this fraction of its length.
 const DEPENDENT: f64 = 1e-11;
 
 /// The result of [`quantile_regression`].
@@ -70,7 +72,7 @@ pub fn quantile_regression(
     control: &Control,
 ) -> Result<QuantileFit> {
     let (count, width) = design.dim();
-    check_share("tau", tau)?;
+    check_probability("tau", tau)?;
     solver.check()?;
     check_table_memory((count, width), 2)?;
     check_matrix("A", design, count)?;
@@ -127,9 +129,9 @@ pub(crate) fn weighted_columns(
     // Short blocks keep a row-major design in cache while its columns are picked out.
     const ROWS: usize = 128;
     let mut columns = Columns::zeros(design.nrows(), design.ncols());
-    columns.for_each_share(control, |first, mut share| {
+    columns.for_each_chunk(control, |first, mut chunk| {
         for (mut block, start) in
-            share.axis_chunks_iter_mut(Axis(1), ROWS).zip((first..).step_by(ROWS))
+            chunk.axis_chunks_iter_mut(Axis(1), ROWS).zip((first..).step_by(ROWS))
         {
             let rows = design.slice(s![start..start + block.ncols(), ..]);
             for (out, values) in block.outer_iter_mut().zip(rows.columns()) {

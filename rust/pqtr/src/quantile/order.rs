@@ -24,17 +24,13 @@ pub(crate) fn order_statistics<const N: usize>(
     ranks.map(|rank| pairs[last.min(pairs.partition_point(|pair| pair.1 < rank.floor() + 0.5))].0)
 }
 
-/// About the `share`-quantile of the finite values among `value(0..count)`, from a spaced sample.
-pub(crate) fn rough_quantile(
-    count: usize,
-    share: f64,
-    value: impl Fn(usize) -> f64,
-) -> Option<f64> {
+/// About the `tau`-quantile of the finite values among `value(0..count)`, from a spaced sample.
+pub(crate) fn rough_quantile(count: usize, tau: f64, value: impl Fn(usize) -> f64) -> Option<f64> {
     // An odd step avoids most periods that rows in a designed order have.
     let step = (count / (64 + count.isqrt() * 4)) | 1;
     let finite = |step| (0..count).step_by(step).map(&value).filter(|v| v.is_finite()).collect();
     let mut sample = [step, 1].into_iter().map(finite).find(|s: &Vec<f64>| !s.is_empty())?;
-    let rank = (share * (sample.len() - 1) as f64).round() as usize;
+    let rank = (tau * (sample.len() - 1) as f64).round() as usize;
     Some(order_statistic(&mut sample, rank))
 }
 

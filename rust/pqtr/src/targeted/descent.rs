@@ -73,18 +73,18 @@ fn direction(
     pairs: &VecDeque<Pair>,
     preconditioner: &Preconditioner,
 ) -> Columns {
-    let (mut left, mut shares) = (gradient.copy(), Vec::new());
+    let (mut left, mut multipliers) = (gradient.copy(), Vec::new());
     for Pair(step, change, curvature) in pairs {
-        shares.push(inner(step, &left) / curvature);
-        add(&mut left, -shares[shares.len() - 1], change);
+        multipliers.push(inner(step, &left) / curvature);
+        add(&mut left, -multipliers[multipliers.len() - 1], change);
     }
     let mut result = preconditioner.apply(left);
     if let Some(Pair(_, change, curvature)) = pairs.front() {
         let factor = curvature / preconditioner.square(change);
         result.entries_mut().iter_mut().for_each(|entry| *entry *= factor);
     }
-    for (Pair(step, change, curvature), share) in pairs.iter().zip(shares).rev() {
-        let correction = share - inner(change, &result) / curvature;
+    for (Pair(step, change, curvature), multiplier) in pairs.iter().zip(multipliers).rev() {
+        let correction = multiplier - inner(change, &result) / curvature;
         add(&mut result, correction, step);
     }
     result

@@ -44,11 +44,14 @@ impl Point {
 
         // Only directions with more variance than the rest count as spikes.
         let (width, count) = (spectrum.width(), variances.len());
-        let level = |spikes: usize| {
+        let noise_beyond = |spikes: usize| {
             (spectrum.trace - variances.iter().take(spikes).sum::<f64>()) / (width - spikes) as f64
         };
-        let noise_variance = level(
-            (1..=count).rev().find(|&spikes| variances[spikes - 1] > level(spikes)).unwrap_or(0),
+        let noise_variance = noise_beyond(
+            (1..=count)
+                .rev()
+                .find(|&spikes| variances[spikes - 1] > noise_beyond(spikes))
+                .unwrap_or(0),
         );
         let value = 2.0 * root.diag().fold(0.0, |sum, entry| sum + entry.ln())
             + variances.fold(0.0, |sum, m| sum + m.max(noise_variance).ln())
@@ -112,22 +115,22 @@ impl Point {
         let spread = self
             .directions
             .times(1.0, (&self.axes.t() * &self.variances.mapv(|m| m.max(0.0).sqrt())).view());
-        let (shares, spreads) = (self.directions.row_norms(), spread.row_norms());
+        let (leverages, spreads) = (self.directions.row_norms(), spread.row_norms());
         let outside = |i: usize| {
-            (values[i] * (1.0 - 2.0 * shares[i].powi(2)) + spreads[i].powi(2))
-                / (1.0 - shares[i].powi(2)).max(1e-8)
+            (values[i] * (1.0 - 2.0 * leverages[i].powi(2)) + spreads[i].powi(2))
+                / (1.0 - leverages[i].powi(2)).max(1e-8)
         };
-        let levels: Vec<f64> = (0..values.len())
+        let residual_variances: Vec<f64> = (0..values.len())
             .map(|i| outside(i).clamp(values[values.len() - 1], values[0]))
             .collect();
         let (mut inverses, pace) =
             (Columns::zeros(values.len(), slopes.len()), 1.0 / (noise + ridge));
         for (j, slope) in slopes.iter().enumerate() {
-            for (inverse, level) in inverses.column_mut(j).iter_mut().zip(&levels) {
+            for (inverse, variance) in inverses.column_mut(j).iter_mut().zip(&residual_variances) {
                 *inverse = 0.5
-                    / (1.0 + (level - noise) * slope)
+                    / (1.0 + (variance - noise) * slope)
                         .abs()
-                        .max(0.05 * ((level + ridge) * pace).min(1.0));
+                        .max(0.05 * ((variance + ridge) * pace).min(1.0));
             }
         }
         Ok(Preconditioner { point: self, change, inverses })

@@ -191,9 +191,9 @@ impl Uncertainty {
     pub fn standard_errors(&self) -> Result<Array2<f64>> {
         self.check()?;
         let squares = self.directions.pow2();
-        let (inside, shares) = (squares.dot(&self.variances.recip()), squares.sum_axis(Axis(1)));
+        let (inside, leverages) = (squares.dot(&self.variances.recip()), squares.sum_axis(Axis(1)));
         let variance = |i: usize, j: usize| {
-            self.within[[j, j]] * inside[i] + self.across[[j, j]] * (1.0 - shares[i]).max(0.0)
+            self.within[[j, j]] * inside[i] + self.across[[j, j]] * (1.0 - leverages[i]).max(0.0)
         };
         Ok(Array2::from_shape_fn((inside.len(), self.within.nrows()), |(i, j)| {
             variance(i, j).sqrt() / self.x_scale[i]

@@ -36,11 +36,8 @@ impl Units {
             (0..mean.len()).find(is_constant).filter(|_| scale || (centre && argument == "Y"))
         {
             let remedy = if argument == "Y" { "drop it" } else { "drop it, or do not scale" };
-            return Err(invalid(
-                argument,
-                format!("no constant column ({remedy})"),
-                format!("column {column}"),
-            ));
+            let expected = format!("no constant column ({remedy})");
+            return Err(invalid(argument, expected, "one").in_column(column));
         }
         Ok(Self {
             centre: mean * f64::from(centre),

@@ -1,32 +1,21 @@
 //! Arrays of any order, and the two operations that read the subjects' arrays: [`moments`] and
 //! [`project`].
 
-mod adapters;
-mod contraction;
-mod copy;
-mod inner_product;
-mod loadings;
 mod modes;
-mod moments;
-mod projection;
-mod reader;
-mod subjects;
-mod sums;
-mod tally;
-mod tiling;
-mod totals;
-mod weighted;
+mod passes;
+mod sources;
+mod tiles;
 
-pub use adapters::Masked;
-pub(crate) use adapters::{Subset, apply_mask};
-pub(crate) use loadings::{contract_others, khatri_rao};
 pub(crate) use modes::{AxisOrder, cells, leading_directions, mode_gram, multiply_modes};
 pub use modes::{mode_product, unfold};
-pub use moments::{Moments, moments};
-pub(crate) use moments::{SubjectSet, moments_of_sets};
-pub use projection::{inner_products, project, project_onto_each};
-pub(crate) use subjects::check_size;
-pub use subjects::{Remote, Source, Subjects};
-pub use tally::{Tally, Totals};
-pub use totals::totals;
-pub(crate) use totals::{MAX_AXIS, batch_size};
+pub(crate) use passes::loadings::{contract_others, khatri_rao};
+pub use passes::moments::{Moments, moments};
+pub(crate) use passes::moments::{SubjectSet, moments_of_sets};
+pub use passes::projection::{inner_products, project, project_onto_each};
+pub use passes::totals::totals;
+pub(crate) use passes::totals::{MAX_AXIS, batch_size};
+pub use sources::adapters::Masked;
+pub(crate) use sources::adapters::{Subset, apply_mask};
+pub use sources::request::{Totals, TotalsRequest};
+pub(crate) use sources::subjects::check_size;
+pub use sources::subjects::{Remote, Source, Subjects};

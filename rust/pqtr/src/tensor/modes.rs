@@ -23,12 +23,12 @@ impl AxisOrder {
     }
 
     /// Per-axis values, from the slowest axis to the fastest.
-    pub(super) fn arrange<T: Copy>(&self, values: &[T]) -> Vec<T> {
+    pub(crate) fn arrange<T: Copy>(&self, values: &[T]) -> Vec<T> {
         self.0.iter().map(|&axis| values[axis]).collect()
     }
 
     /// The entries of an array with its axes in this order: a copy only if they lie otherwise.
-    pub(super) fn flatten<'a, T: Copy>(&self, array: ArrayViewD<'a, T>) -> Cow<'a, [T]> {
+    pub(crate) fn flatten<'a, T: Copy>(&self, array: ArrayViewD<'a, T>) -> Cow<'a, [T]> {
         let stored = array.permuted_axes(self.0.as_slice());
         stored
             .to_slice()
@@ -51,7 +51,7 @@ impl AxisOrder {
     }
 
     /// Where each axis stands in the order.
-    pub(super) fn positions(&self) -> Vec<usize> {
+    pub(crate) fn positions(&self) -> Vec<usize> {
         let mut positions = vec![0; self.0.len()];
         for (position, &axis) in self.0.iter().enumerate() {
             positions[axis] = position;

@@ -1,0 +1,6 @@
+"""Saved files. They hold the entries of a schema, and know nothing of the results' classes."""
+
+from .files import read, write
+from .schema import KINDS, VERSION, Saved
+
+__all__ = ["KINDS", "VERSION", "Saved", "read", "write"]

@@ -1,0 +1,163 @@
+"""Format version 2: the entries of each kind of result.
+
+A later release may add a kind, or an entry that is `Maybe`. Any other change needs a new version.
+"""
+
+from enum import Enum
+from typing import Any, NamedTuple
+
+VERSION = 2
+
+
+class Leaf(Enum):
+    ARRAY = "a NumPy array"
+    VALUE = "a user's value of any type, as values.py writes it"
+    RESULT = "another result, with its kind"
+
+
+class Maybe(NamedTuple):
+    """An entry that may be None, or absent."""
+
+    entry: Any
+
+
+class Saved(NamedTuple):
+    """A result as plain values."""
+
+    kind: str
+    entries: dict[str, Any]
+
+
+# An entry is one of these, a bool, int, float or str, a [list] of entries, or a {record} of them.
+ARRAY, VALUE, RESULT = Leaf
+
+_COLUMNS = [{"name": VALUE, "levels": Maybe([VALUE])}]
+_CELLS = {
+    "names": Maybe([VALUE]),
+    "keys": Maybe([Maybe([VALUE])]),
+    "labels": Maybe([Maybe([VALUE])]),
+    "space": Maybe({"affine": ARRAY, "code": int, "unit": str}),
+    "mask": Maybe(ARRAY),
+}
+_FIT = {
+    **dict.fromkeys(["tau", "alpha", "loss"], float),
+    **dict.fromkeys(["coef", "core", "gamma", "x_mean", "z_mean"], ARRAY),
+    **dict.fromkeys(["scores", "fitted", "residuals"], ARRAY),
+    "W": [ARRAY],
+    "converged": bool,
+    "dropped": [str],
+    "covariates": {"columns": _COLUMNS, "named": bool},
+    "cells": _CELLS,
+}
+_TUNED_FIT = {**_FIT, "cv_loss": ARRAY, "folds": ARRAY}
+_PERFORMANCE = {"subjects": int, **dict.fromkeys(["loss", "baseline_loss", "gain", "below"], float)}
+_ROWS = {
+    **dict.fromkeys(["formula", "response", "right"], str),
+    "response_columns": [str],
+    "columns": _COLUMNS,
+    "design_names": [str],
+    "table": VALUE,
+    "positions": ARRAY,
+    "design": ARRAY,
+    "observed": {
+        "y": ARRAY,
+        **dict.fromkeys(["event", "entry", "weights", "offset"], Maybe(ARRAY)),
+    },
+    "left_out": [{"reason": str, "count": int}],
+}
+_ESTIMATE = {
+    **dict.fromkeys(["theta", "theta_cov", "score", "jacobian"], ARRAY),
+    "theta_names": [str],
+    "loss": float,
+    "dropped": [str],
+    "iterations": int,
+    "converged": bool,
+    "rows": _ROWS,
+}
+_Q_FIT = {
+    **_ESTIMATE,
+    "family": Maybe(str),
+    "args": [VALUE],
+    "offset_column": Maybe(str),
+    "whole_counts": bool,
+}
+_TPCR_FIT = {
+    **dict.fromkeys(["k", "n_params"], int),
+    **dict.fromkeys(["coef", "intercept", "Sigma", "directions", "spikes", "x_scale"], ARRAY),
+    **dict.fromkeys(["noise_variance", "loglik", "penalized_loglik"], float),
+    **dict.fromkeys(["aic", "bic", "criterion"], float),
+    **dict.fromkeys(["boundary", "converged"], bool),
+    "std_errors": Maybe(ARRAY),
+    "cov_factors": Maybe(dict.fromkeys(["variances", "within", "across"], ARRAY)),
+}
+
+KINDS: dict[str, dict[str, Any]] = {
+    "pqtr": _FIT,
+    "pqtr_cv": {**_TUNED_FIT, "u_grid": [[int]], "failures": [{"u": [int], "reason": str}]},
+    "pqtr_refined": {
+        **_TUNED_FIT,
+        "rank": int,
+        "trials": [{"prior": str, **dict.fromkeys(["tau", "penalty", "cv_loss", "weight"], float)}],
+    },
+    "levels": {"fits": [RESULT]},
+    "permutation_test": {
+        **dict.fromkeys(["correlations", "cell_p_values", "cell_q_values"], ARRAY),
+        "uncorrected_p_values": ARRAY,
+        "tau": VALUE,
+        "p_value": float,
+        "permutations": int,
+        "scheme": str,
+        "dropped": [str],
+        "cells": _CELLS,
+    },
+    "bootstrap": {
+        "fit": RESULT,
+        **dict.fromkeys(["std_errors", "sign_stability"], ARRAY),
+        **dict.fromkeys(["replicates", "failures"], int),
+        "effects": [
+            {
+                **dict.fromkeys(["estimate", "std_error", "degrees_of_freedom"], float),
+                "withheld": Maybe(str),
+            }
+        ],
+    },
+    "cross_validate": {
+        "method": str,
+        "tau": VALUE,
+        **dict.fromkeys(["y", "folds", "held_out"], ARRAY),
+        "dropped": [str],
+        "overall": [_PERFORMANCE],
+        "by_fold": [[_PERFORMANCE]],
+        "u": [[[int]]],
+    },
+    "prediction_intervals": {
+        **dict.fromkeys(["coverage", "margin", "width", "baseline_width"], float),
+        **dict.fromkeys(["fits", "validation"], RESULT),
+    },
+    "quantile_regression": {
+        **dict.fromkeys(["tau", "loss"], float),
+        **dict.fromkeys(["coef", "rank_scores", "residuals"], ARRAY),
+        "dropped": [int],
+        "converged": bool,
+    },
+    "qest": _Q_FIT,
+    "qlm": _Q_FIT,
+    "qcoxph": {**_ESTIMATE, "knots": ARRAY, "means": ARRAY},
+    "survival_curves": {
+        **dict.fromkeys(["times", "survival", "cumhaz", "cumhaz_std_errors"], ARRAY),
+        **dict.fromkeys(["lower", "upper"], Maybe(ARRAY)),
+        **dict.fromkeys(["at_risk", "events", "censored"], ARRAY),
+        "labels": [str],
+    },
+    "tpcr": {
+        "k": int,
+        "path": [_TPCR_FIT],
+        "setting": {
+            "rows": int,
+            "rho": float,
+            "criterion": str,
+            **dict.fromkeys(["x_names", "y_names"], Maybe([VALUE])),
+            "one_response": bool,
+        },
+    },
+}

@@ -1,0 +1,1 @@
+"""The estimators on arrays, their results, and their inference."""

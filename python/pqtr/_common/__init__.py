@@ -1,0 +1,1 @@
+"""What every method needs: argument checks, covariates, errors, reports and results."""

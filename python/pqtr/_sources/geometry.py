@@ -1,0 +1,178 @@
+"""What the cells of a subject's array stand for: their labels, their place in space, and a mask."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._common.arguments import Floats, is_several, same_labels
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Mask = NDArray[np.bool_]
+Labels = list[Any] | None
+Indices = NDArray[np.intp]
+
+_DEFAULT_NAMES = {1: ["cell"], 2: ["row", "column"], 3: ["i", "j", "k"]}
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where the voxels of an image lie."""
+
+    affine: Floats
+    code: int
+    """NIfTI's code for the space that the affine maps to."""
+    unit: str
+
+    def check(self, other: Space | None, what: str, expected: str) -> None:
+        # Headers hold single precision, so equal grids can differ by a little.
+        slack = 1e-3 * np.linalg.norm(self.affine[:3, :3], axis=0).min()
+        if other is not None and not np.allclose(other.affine, self.affine, 1e-6, slack):
+            raise ValueError(
+                f"{what} has a different affine from {expected}; resample them to one grid"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    names: list[Any] | None = None
+    """Of the axes."""
+    keys: list[Labels] | None = None
+    """For each axis, the labels that came with the arrays. New arrays must agree with them."""
+    labels: list[Labels] | None = None
+    """Those that the user gave, which are shown in their place."""
+    space: Space | None = None
+    mask: Mask | None = None
+
+    @classmethod
+    def restored(cls, entries: dict[str, Any]) -> Geometry:
+        space = entries.pop("space")
+        return cls(space=space and Space(**space), **entries)
+
+    def without_axis(self, axis: int) -> Geometry:
+        if self.names is None and self.keys is None:
+            return self
+        names, keys = (None if each is None else list(each) for each in (self.names, self.keys))
+        for each in filter(None, (names, keys)):
+            del each[axis]
+        return replace(self, names=names, keys=keys)
+
+    def labelled(self, labels: Any, shape: tuple[int, ...]) -> Geometry:
+        """`labels` has a list or None for each axis, in order or by name, or one for all."""
+        if not is_several(labels):
+            raise TypeError(f"labels: expected a list of labels for each axis, got {labels!r:.60}")
+        names, each = self.names, list(labels)
+        if isinstance(labels, Mapping):
+            names = names or each
+            if not set(labels) <= set(names) or len(names) != len(shape):
+                expected = f"the axes {self.names}" if self.names else f"all {len(shape)} axes"
+                raise ValueError(f"labels: expected keys for {expected}, got {each}")
+            each = [labels.get(name) for name in names]
+        if len(each) != len(shape) or not all(one is None or is_several(one) for one in each):
+            each = [each] * len(shape)
+        lists = [None if one is None else [_plain(label) for label in one] for one in each]
+        lengths = tuple(
+            size if one is None else len(one) for one, size in zip(lists, shape, strict=True)
+        )
+        if lengths != shape:
+            raise ValueError(f"labels: expected lists of lengths {shape}, got {lengths}")
+        return replace(self, names=names, labels=lists)
+
+    def check(self, other: Geometry, what: str, expected: str) -> None:
+        """Cells are paired by position, so arrays that say otherwise are refused."""
+        if self.space is not None:
+            self.space.check(other.space, what, expected)
+        if self.keys is None or other.keys is None or len(self.keys) != len(other.keys):
+            return
+        if (
+            self.names
+            and other.names
+            and self.names != other.names
+            and set(self.names) == set(other.names)
+        ):
+            raise ValueError(f"{what} has the axes {other.names}, but {expected} has {self.names}")
+        for axis, (own, new) in enumerate(zip(self.keys, other.keys, strict=True)):
+            if own is None or new is None or same_labels(own, new):
+                continue
+            # Mere numbering conflicts only with another order of the same numbers.
+            if list(range(len(own))) not in (own, new) or set(own) == set(new):
+                raise ValueError(
+                    f"{what} and {expected} label axis {axis} differently; put them in one order"
+                )
+
+    def axis_labels(self, axis: int) -> Labels:
+        return (self.labels and self.labels[axis]) or (self.keys and self.keys[axis]) or None
+
+    def axis_names(self, order: int) -> list[Any]:
+        return self.names or _DEFAULT_NAMES.get(order) or [f"axis{axis}" for axis in range(order)]
+
+    def ranked(self, *keys: Floats, symmetric: bool) -> tuple[Indices, ...]:
+        """The cells inside the mask by rising `keys`; of a symmetric matrix, one triangle."""
+        shown = np.ones(keys[0].shape, bool) if self.mask is None else self.mask
+        cells = np.nonzero(np.triu(shown | shown.T) if symmetric else shown)
+        order = np.lexsort([key[cells] for key in reversed(keys)])
+        return tuple(indices[order] for indices in cells)
+
+    def rows(self, cells: tuple[Indices, ...], columns: dict[str, Floats], most: int) -> list[Any]:
+        """A header and the first cells, for a summary."""
+        rows: list[Any] = [("cell", *(f" {name}" for name in columns))]
+        for cell in zip(*(indices[:most].tolist() for indices in cells), strict=True):
+            shown = (
+                at if (own := self.axis_labels(k)) is None else own[at] for k, at in enumerate(cell)
+            )
+            name = f"({', '.join(map(str, shown))})"
+            rows.append((name, *(float(values[cell]) for values in columns.values())))
+        return rows
+
+    def table(self, cells: tuple[Indices, ...], columns: dict[str, Floats]) -> DataFrame:
+        import pandas as pd
+
+        parts = []
+        for axis, (name, indices) in enumerate(
+            zip(self.axis_names(len(cells)), cells, strict=True)
+        ):
+            labels = self.axis_labels(axis)
+            parts.append(
+                pd.Series(
+                    indices if labels is None else pd.Series(labels).array[indices], name=name
+                )
+            )
+        if self.space is not None and len(cells) >= 3:
+            places = self.space.affine[:3] @ np.stack([*cells[:3], np.ones(len(cells[0]))])
+            parts += [
+                pd.Series(place, name=name) for name, place in zip("xyz", places, strict=True)
+            ]
+        parts += [pd.Series(values[cells], name=name) for name, values in columns.items()]
+        return pd.concat(parts, axis=1)
+
+
+PLAIN = Geometry()
+
+
+def _plain(label: Any) -> Any:
+    return label.item() if isinstance(label, np.number | np.str_) else label
+
+
+def is_symmetric(matrix: Floats) -> bool:
+    """Up to the rounding of single precision."""
+    if matrix.ndim != 2 or len(matrix) != matrix.shape[1] or len(matrix) < 2:
+        return False
+    return bool(np.abs(matrix - matrix.T).max() <= 1e-5 * np.abs(matrix).max())
+
+
+def is_triangle(mask: Mask | None) -> bool:
+    """Whether a mask keeps a square matrix to one side of its diagonal."""
+    if mask is None or mask.ndim != 2 or len(mask) != mask.shape[1]:
+        return False
+    return not (np.tril(mask, -1).any() and np.triu(mask, 1).any())
+
+
+def edge_sums(matrix: Floats) -> Floats:
+    """Each cell plus its mirror image, which the diagonal does not have."""
+    return matrix + matrix.T - np.diag(matrix.diagonal())

@@ -1,0 +1,1 @@
+"""Models of tables: formulas, Q-estimation and linear quantile regression."""

@@ -1,0 +1,166 @@
+//! The estimators on arrays: each one's options from Python, and its fit for Python.
+
+use ndarray::{ArcArrayD, IxDyn};
+use numpy::{IntoPyArray, PyArray1};
+use pqtr::{Control, CvFit, CvOptions, Fit, Options, RefinedFit, Solver, Ties};
+use pyo3::exceptions::PyValueError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+pub(crate) type Fields<'py> = Bound<'py, PyDict>;
+
+pub(crate) enum AnyMethod {
+    Plain(Options),
+    Tuned(CvOptions),
+    Refined(pqtr::RefinedOptions),
+}
+
+/// Evaluates `$job` with `$method` as the estimator's own type, under `$control`.
+macro_rules! with_method {
+    ($any:expr, $control:expr, |$method:ident| $job:expr) => {{
+        use pqtr::Method as _;
+        match $any {
+            AnyMethod::Plain(own) => {
+                let $method = &own.with_control($control);
+                $job
+            }
+            AnyMethod::Tuned(own) => {
+                let $method = &own.with_control($control);
+                $job
+            }
+            AnyMethod::Refined(own) => {
+                let $method = &own.with_control($control);
+                $job
+            }
+        }
+    }};
+}
+pub(crate) use with_method;
+
+/// The Python layer's `Method`.
+#[derive(FromPyObject)]
+struct Record {
+    name: String,
+    u: Option<Vec<usize>>,
+    u_grid: Option<Vec<Vec<usize>>>,
+    ridge: f64,
+    strict: bool,
+    maxit: usize,
+    tol: f64,
+}
+
+impl FromPyObject<'_, '_> for AnyMethod {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let Record { name, u, u_grid, ridge, strict, maxit, tol } = object.extract()?;
+        let ties = if strict { Ties::Strict } else { Ties::Share };
+        let (solver, control) = (Solver { maxit, tol }, Control::default());
+        match name.as_str() {
+            "pqtr" => Ok(Self::Plain(Options { u, ridge, ties, solver, control })),
+            "pqtr_cv" => Ok(Self::Tuned(CvOptions { u_grid, ridge, ties, solver, control })),
+            "pqtr_refined" => Ok(Self::Refined(pqtr::RefinedOptions { control })),
+            unknown => Err(PyValueError::new_err(format!("method: unknown name {unknown}"))),
+        }
+    }
+}
+
+/// An estimator's result at one level.
+pub(crate) trait Described: Send {
+    /// Sets its kind and its own fields, and gives the part that all estimators have.
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit>;
+}
+
+pub(crate) fn boxed(fits: Vec<impl Described + 'static>) -> Vec<Box<dyn Described>> {
+    fits.into_iter().map(|fit| Box::new(fit) as _).collect()
+}
+
+/// The fields of each Python `Fit`, which share one mean array.
+pub(crate) fn describe(py: Python<'_>, fits: Vec<Box<dyn Described>>) -> PyResult<Vec<Fields<'_>>> {
+    let mut x_mean = ArcArrayD::default(IxDyn(&[0]));
+    let mut described = Vec::new();
+    for fit in fits {
+        let fields = PyDict::new(py);
+        let Fit { model, scores, fitted, residuals, loss, dropped_covariates, converged, .. } =
+            fit.own_fields(&fields)?;
+        let directions = model.directions.into_iter().map(|w| w.into_pyarray(py));
+        fields.set_item(intern!(py, "tau"), model.tau)?;
+        fields.set_item(intern!(py, "coef"), model.coef.into_pyarray(py))?;
+        fields.set_item(intern!(py, "core"), model.core.into_pyarray(py))?;
+        fields.set_item(intern!(py, "W"), directions.collect::<Vec<_>>())?;
+        fields.set_item(intern!(py, "alpha"), model.alpha)?;
+        fields.set_item(intern!(py, "gamma"), model.gamma.into_pyarray(py))?;
+        fields.set_item(intern!(py, "z_mean"), model.z_mean.into_pyarray(py))?;
+        fields.set_item(intern!(py, "scores"), scores.into_pyarray(py))?;
+        fields.set_item(intern!(py, "fitted"), fitted.into_pyarray(py))?;
+        fields.set_item(intern!(py, "residuals"), residuals.into_pyarray(py))?;
+        fields.set_item(intern!(py, "loss"), loss)?;
+        fields.set_item(intern!(py, "converged"), converged)?;
+        fields.set_item(intern!(py, "dropped"), dropped_covariates)?;
+        described.push(fields);
+        x_mean = model.x_mean;
+    }
+    let x_mean = x_mean.into_owned().into_pyarray(py);
+    described.iter().try_for_each(|fields| fields.set_item(intern!(py, "x_mean"), &x_mean))?;
+    Ok(described)
+}
+
+impl Described for Fit {
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit> {
+        fields.set_item(intern!(fields.py(), "kind"), intern!(fields.py(), "pqtr"))?;
+        Ok(*self)
+    }
+}
+
+impl Described for CvFit {
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit> {
+        let py = fields.py();
+        let (mut grid, mut losses, failures) = (Vec::new(), Vec::new(), PyDict::new(py));
+        for candidate in self.candidates {
+            let u = PyTuple::new(py, candidate.u)?;
+            if let Err(error) = &candidate.loss {
+                failures.set_item(&u, error.to_string())?;
+            }
+            grid.push(u);
+            losses.push(candidate.loss.unwrap_or(f64::INFINITY));
+        }
+        fields.set_item("kind", "pqtr_cv")?;
+        fields.set_item("u_grid", grid)?;
+        fields.set_item("cv_loss", losses.into_pyarray(py))?;
+        fields.set_item("cv_failures", failures)?;
+        fields.set_item("folds", labels(py, &self.folds))?;
+        Ok(self.fit)
+    }
+}
+
+#[derive(IntoPyObject)]
+struct Trial {
+    prior: &'static str,
+    tau: f64,
+    penalty: f64,
+    cv_loss: f64,
+    weight: f64,
+}
+
+impl Described for RefinedFit {
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit> {
+        let trial = |&pqtr::Trial { prior, tau, penalty, loss, weight, .. }: &pqtr::Trial| Trial {
+            prior: prior.name(),
+            tau,
+            penalty,
+            cv_loss: loss,
+            weight,
+        };
+        fields.set_item("kind", "pqtr_refined")?;
+        fields.set_item("rank", self.rank)?;
+        fields.set_item("_trials", self.trials.iter().map(trial).collect::<Vec<_>>())?;
+        fields.set_item("folds", labels(fields.py(), &self.folds))?;
+        fields.set_item("cv_loss", self.rank_losses.into_pyarray(fields.py()))?;
+        Ok(self.fit)
+    }
+}
+
+pub(crate) fn labels<'py>(py: Python<'py>, labels: &[usize]) -> Bound<'py, PyArray1<i64>> {
+    PyArray1::from_iter(py, labels.iter().map(|&label| label as i64))
+}

@@ -1,0 +1,68 @@
+//! The arguments of a call on arrays, as the Python layer's records hold them.
+
+use pqtr::{Control, Data, Folds, Resampling};
+use pyo3::prelude::*;
+
+use crate::arrays::{Matrix, Vector};
+use crate::runner::run_watched;
+use crate::scans::Scans;
+
+/// The fits in a job that is never brief.
+pub(crate) const MANY_FITS: usize = 1 << 20;
+
+#[derive(FromPyObject)]
+pub(crate) struct Problem {
+    x: Scans,
+    y: Vector,
+    z: Matrix,
+    weights: Option<Vector>,
+    n_jobs: Option<isize>,
+    watcher: Option<Py<PyAny>>,
+}
+
+impl Problem {
+    /// Runs a job that costs about so many plain `fits`.
+    pub(crate) fn run<T: Send + 'static>(
+        mut self,
+        py: Python<'_>,
+        fits: usize,
+        job: impl FnOnce(&Data, Control) -> pqtr::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let brief = self.x.is_brief(fits, self.z.view().ncols());
+        run_watched(py, self.n_jobs, brief, self.watcher.take(), move |control| {
+            self.x.with_source(&control.clone(), |x| {
+                let data = Data::new(x, self.y.view()).with_covariates(self.z.view());
+                let weighted =
+                    self.weights.as_ref().map(|weights| data.with_weights(weights.view()));
+                job(&weighted.unwrap_or(data), control)
+            })
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+pub(crate) struct Split {
+    nfolds: usize,
+    folds: Option<Vec<usize>>,
+    groups: Option<Vec<usize>>,
+    seed: u64,
+}
+
+impl From<Split> for Folds {
+    fn from(Split { nfolds, folds, groups, seed }: Split) -> Self {
+        Self { count: nfolds, labels: folds, groups, seed }
+    }
+}
+
+#[derive(FromPyObject)]
+pub(crate) struct Draws {
+    number: usize,
+    groups: Option<Vec<usize>>,
+    seed: u64,
+}
+
+impl From<Draws> for Resampling {
+    fn from(Draws { number, groups, seed }: Draws) -> Self {
+        Self { count: number, groups, seed }
+    }
+}

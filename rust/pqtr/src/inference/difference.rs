@@ -1,0 +1,101 @@
+//! Does the array's effect change with the quantile?
+
+use ndarray::{Array1, Array2, Axis};
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
+use super::permutation::{PermutationTest, Tester};
+use super::resampling::Resampling;
+use super::shuffles::Scheme;
+use crate::error::{Error, Result, invalid};
+use crate::linalg::add_scaled;
+use crate::method::Method;
+use crate::quantile::{Solver, order_statistics, typical_size};
+use crate::study::{Data, Folds, RankScores, Sample};
+
+/// Splits into folds whose held-out fits are averaged, so that the result depends less on the seed.
+const SPLITS: u64 = 4;
+/// The standard deviation of normal errors, over their median size.
+const NORMAL_SPREAD: f64 = 1.4826;
+
+/// Tests whether the arrays' effect has a trend over the levels, against their only shifting the
+/// outcome. A cell's correlation is positive if its effect grows with the level.
+///
+/// Held-out fits of `shift`, best [`RefinedOptions`](crate::RefinedOptions), take out the shift.
+/// Each level's rank scores are then scaled so
+/// that what is left of the shift cancels between them.
+pub fn difference_test(
+    data: &Data,
+    taus: &[f64],
+    resampling: &Resampling,
+    shift: &impl Method,
+) -> Result<PermutationTest> {
+    let control = &data.checked(taus, 1 << 10, shift.control())?;
+    if taus.iter().all(|&tau| tau == taus[0]) {
+        return Err(invalid("tau", "at least two different levels", format!("only {}", taus[0])));
+    }
+    let tester = control.enter(|| Tester::new(data, resampling, control))?;
+    control.expect(tester.batches());
+    let groups =
+        resampling.groups.clone().filter(|_| tester.shuffler.scheme == Scheme::WholeGroups);
+    let left = without_shift(data, groups, resampling.seed, &shift.with_control(control.clone()))?;
+    let sample = Sample::everyone(&Data { y: left.view(), ..*data }, control)?;
+
+    let places: Vec<f64> = taus.iter().map(|&tau| Normal::standard().inverse_cdf(tau)).collect();
+    let middle = places.iter().sum::<f64>() / places.len() as f64;
+    let mut contrast = vec![0.0; left.len()];
+    let mut unit = None;
+    for (&tau, place) in taus.iter().zip(places) {
+        let RankScores { scores, residuals } =
+            sample.rank_scores(tau, Solver::default(), control)?;
+        let sparsity = sparsity(residuals, tau);
+        if sparsity <= 0.0 {
+            return Err(Error::NoSignal("the outcomes are all tied around one of the levels"));
+        }
+        let centred: Vec<f64> = scores.into_iter().map(|score| score - (1.0 - tau)).collect();
+        add_scaled(
+            &mut contrast,
+            (place - middle) * sparsity / *unit.get_or_insert(sparsity),
+            &centred,
+        );
+    }
+    control.enter(|| tester.test(contrast))
+}
+
+/// The outcomes less the arrays' cross-fitted shift.
+///
+/// The shift's own error widens the residuals of unusual subjects, which skewed cells would show as an
+/// effect on the spread. So each residual is narrowed by the jackknife's estimate of that error.
+fn without_shift(
+    data: &Data,
+    groups: Option<Vec<usize>>,
+    seed: u64,
+    method: &impl Method,
+) -> Result<Array1<f64>> {
+    let mut folds = Folds { groups, ..Folds::default() };
+    let mut shifts = Array2::zeros((SPLITS as usize, data.y.len()));
+    for (mut shift, split) in shifts.outer_iter_mut().zip(0..) {
+        folds.seed = seed.wrapping_mul(SPLITS).wrapping_add(split);
+        shift.assign(&method.held_out(data, &folds)?);
+    }
+    let mut left = &data.y - shifts.sum_axis(Axis(0)) / SPLITS as f64;
+    let sample = Sample::everyone(&Data { y: left.view(), ..*data }, method.control())?;
+    let residuals = sample.rank_scores(0.5, Solver::default(), method.control())?.residuals;
+    let noise = NORMAL_SPREAD * typical_size(residuals.len(), |i| residuals[i]);
+    let errors = (shifts / noise).var_axis(Axis(0), 1.0) * (folds.count - 1) as f64;
+    for ((left, residual), error) in left.iter_mut().zip(residuals).zip(errors) {
+        *left -= residual * (1.0 - 1.0 / (1.0 + error).sqrt());
+    }
+    Ok(left)
+}
+
+/// The slope of the residuals' quantile function at `tau`, over Hall and Sheather's bandwidth.
+fn sparsity(residuals: Vec<f64>, tau: f64) -> f64 {
+    let (normal, count) = (Normal::standard(), residuals.len() as f64);
+    let place = normal.inverse_cdf(tau);
+    let shape = 1.5 * normal.pdf(place).powi(2) / (2.0 * place * place + 1.0);
+    let bandwidth = (1.96_f64.powi(2) * shape / count).cbrt().min(0.9 * tau.min(1.0 - tau));
+    let ranks =
+        [((tau - bandwidth) * (count - 1.0)).floor(), ((tau + bandwidth) * (count - 1.0)).ceil()];
+    let [low, high] = order_statistics(residuals, None, ranks);
+    (high - low) * count / (ranks[1] - ranks[0])
+}

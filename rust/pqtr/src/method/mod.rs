@@ -1,0 +1,11 @@
+//! What the estimators on arrays have in common: their result, and the trait that inference uses.
+
+mod estimator;
+mod fit;
+mod model;
+
+pub use estimator::{Method, Replicate};
+pub use fit::Fit;
+pub(crate) use fit::{LowRank, Unpenalised, expand, regress_covariates};
+pub(crate) use model::linear_predictor;
+pub use model::{Model, Predictor, predict_from_parts, predict_quantiles, uncross};

@@ -1,0 +1,9 @@
+//! Proportional hazards.
+
+mod fit;
+mod hazards;
+pub(super) mod piecewise;
+mod rows;
+
+pub use fit::{CoxFit, Knots, fit_cox};
+pub use hazards::{Band, Curves, Hazards, Residuals};

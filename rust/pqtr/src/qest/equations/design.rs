@@ -1,0 +1,106 @@
+//! A design matrix in orthogonal coordinates, in which no fit depends on the covariates' units.
+
+use ndarray::{Array1, Array2, ArrayView2};
+
+use crate::checks::{check_matrix, check_table_memory};
+use crate::control::Control;
+use crate::error::Result;
+use crate::linalg::{Basis, Columns};
+use crate::qest::response::Rows;
+use crate::quantile::{Solver, solve, weighted_columns};
+
+/// A column is dropped if the others explain all but this fraction of its length.
+const COLLINEAR: f64 = 1e-9;
+
+pub(crate) struct Design {
+    /// Orthonormal, and zero on rows of no weight.
+    pub columns: Columns,
+    /// A row for each of the caller's columns, and a column for each coordinate.
+    pub to_coefficients: Array2<f64>,
+    pub dropped: Vec<usize>,
+    /// The length of a coordinate that moves a typical row's predictor by 1.
+    pub unit: f64,
+}
+
+impl Design {
+    pub(crate) fn new(design: ArrayView2<f64>, rows: &Rows, control: &Control) -> Result<Self> {
+        check_table_memory(design.dim(), 5)?;
+        check_matrix("design", design, rows.len())?;
+        let in_use: Vec<f64> = rows.weights.iter().map(|&weight| f64::from(weight > 0.0)).collect();
+        let basis = Basis::new(
+            weighted_columns(design, &in_use, control)?,
+            |_, length| COLLINEAR * length,
+            control,
+        )?;
+        let mut to_coefficients = Array2::zeros((design.ncols(), basis.vectors.count()));
+        for (axis, mut column) in
+            Array2::eye(basis.vectors.count()).rows().into_iter().zip(to_coefficients.columns_mut())
+        {
+            column.assign(&Array1::from(basis.coefficients(&axis.to_vec())));
+        }
+        let mut dropped: Vec<usize> = basis.redundant.iter().map(|(index, _)| *index).collect();
+        dropped.sort_unstable();
+        Ok(Self {
+            columns: basis.vectors,
+            to_coefficients,
+            dropped,
+            unit: (rows.used() as f64).sqrt(),
+        })
+    }
+
+    /// The columns less their means, and the means, for a model whose baseline absorbs a constant.
+    pub(crate) fn centred(
+        design: ArrayView2<f64>,
+        rows: &Rows,
+        control: &Control,
+    ) -> Result<(Self, Array1<f64>)> {
+        check_matrix("design", design, rows.len())?;
+        // About the first row in use, so that a constant column becomes exactly zero.
+        let first = design.row(rows.weights.iter().position(|&weight| weight > 0.0).unwrap_or(0));
+        let mut centred = &design - &first;
+        let unit = 1.0 / rows.used() as f64;
+        let averager: Array1<f64> =
+            rows.weights.iter().map(|&w| f64::from(w > 0.0) * unit).collect();
+        let offset = averager.dot(&centred);
+        centred -= &offset;
+        Ok((Self::new(centred.view(), rows, control)?, offset + first))
+    }
+
+    /// Whether the rows with an event fix every coordinate. If not, a coefficient can run off to
+    /// infinity, where the censored rows' equations fade into rounding and pass for a root.
+    pub(crate) fn is_fixed_by_events(&self, rows: &Rows, control: &Control) -> Result<bool> {
+        if rows.event.iter().all(|&event| event) {
+            return Ok(true);
+        }
+        let events: Vec<usize> = (0..rows.len()).filter(|&i| rows.event[i]).collect();
+        Ok(Basis::new(self.columns.select_rows(&events), |_, _| 1e-7, control)?
+            .redundant
+            .is_empty())
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.columns.count()
+    }
+
+    pub(crate) fn predictor(&self, coordinates: &[f64]) -> Vec<f64> {
+        let mut values = vec![0.0; self.columns.rows()];
+        self.columns.combine(coordinates, &mut values);
+        values
+    }
+
+    /// The coordinates whose predictor is nearest 1.
+    pub(crate) fn constant(&self) -> Array1<f64> {
+        self.columns.projected(&vec![1.0; self.columns.rows()]).into()
+    }
+
+    /// The coordinates and residuals of an unweighted quantile regression.
+    pub(crate) fn quantile_fit(
+        &self,
+        y: &[f64],
+        tau: f64,
+        control: &Control,
+    ) -> Result<(Array1<f64>, Vec<f64>)> {
+        let solution = solve(&self.columns, y, tau, Solver::default(), control)?;
+        Ok((solution.coordinates.into(), solution.residuals))
+    }
+}

@@ -1,0 +1,125 @@
+//! The subjects of a study, and the checks on them.
+
+use ndarray::{Array1, ArrayView1, ArrayView2, Axis, Ix2};
+
+use crate::checks::{View, check_matrix, check_probability, check_vector, check_weights};
+use crate::control::Control;
+use crate::error::{Result, invalid};
+use crate::quantile::check_loss;
+use crate::tensor::{Source, Subset, check_size};
+
+const MOST_LEVELS: usize = 1000;
+
+/// The subjects of a study.
+#[derive(Clone, Copy)]
+pub struct Data<'a> {
+    pub(crate) x: &'a dyn Source,
+    pub(crate) y: View<'a, f64>,
+    pub(crate) z: View<'a, f64, Ix2>,
+    pub(crate) weights: Option<View<'a, f64>>,
+}
+
+impl<'a> Data<'a> {
+    /// An array and an outcome for each subject.
+    pub fn new(x: &'a dyn Source, y: ArrayView1<'a, f64>) -> Self {
+        Self { x, y, z: no_covariates(x.count()), weights: None }
+    }
+
+    /// Adds ordinary covariates, a row for each subject and no intercept. They are never reduced.
+    pub fn with_covariates(self, z: ArrayView2<'a, f64>) -> Self {
+        Self { z, ..self }
+    }
+
+    /// Adds a weight for each subject. A whole number equals repeating the subject that often.
+    pub fn with_weights(self, weights: ArrayView1<'a, f64>) -> Self {
+        Self { weights: Some(weights), ..self }
+    }
+
+    /// How many subjects each stands for. Fractional weights have no unit, so they get a mean of 1.
+    pub(crate) fn masses(&self) -> Option<Array1<f64>> {
+        let weights = self.weights?;
+        let top = weights.fold(0.0_f64, |top, weight| top.max(*weight));
+        if top < 1e9 && weights.iter().all(|weight| weight.fract() == 0.0) {
+            return Some(weights.to_owned());
+        }
+        let relative = &weights / top;
+        Some(&relative * (relative.iter().filter(|&&w| w > 0.0).count() as f64 / relative.sum()))
+    }
+
+    /// The weighted check loss of some subjects, given everyone's fitted quantiles.
+    pub(crate) fn loss(
+        &self,
+        subjects: impl Iterator<Item = usize>,
+        fitted: &Array1<f64>,
+        tau: f64,
+    ) -> f64 {
+        let weighted = |i: usize| (self.y[i] - fitted[i]) * self.weights.map_or(1.0, |w| w[i]);
+        check_loss(subjects.map(weighted), tau)
+    }
+
+    pub(crate) fn refuse_weights(&self) -> Result<()> {
+        match self.weights {
+            Some(_) => Err(invalid("weights", "none, since inference takes no weights", "some")),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs `job` on some subjects. An error still names a subject by its place among all.
+    pub(crate) fn with_subset<T>(
+        &self,
+        subjects: &[usize],
+        job: impl FnOnce(&Data) -> Result<T>,
+    ) -> Result<T> {
+        let (y, z) = (self.y.select(Axis(0), subjects), self.z.select(Axis(0), subjects));
+        let weights = self.weights.map(|weights| weights.select(Axis(0), subjects));
+        let x = &Subset { source: self.x, subjects };
+        job(&Data { x, y: y.view(), z: z.view(), weights: weights.as_ref().map(|own| own.view()) })
+            .map_err(|error| error.renumbered(|member| subjects[member]))
+    }
+
+    /// Whether the arrays are too large for a regression on their leading scores to stand for them.
+    pub(crate) fn has_many_cells(&self) -> bool {
+        const SUBJECTS_PER_CELL: usize = 3;
+        let inside = self.x.mask().map(|mask| mask.iter().filter(|&&inside| inside).count());
+        SUBJECTS_PER_CELL * inside.unwrap_or(self.x.shape().iter().product()) > self.y.len()
+    }
+
+    /// Checks the data and the levels, and gives the control for about `repeats` fits to them.
+    pub(crate) fn checked(
+        &self,
+        taus: &[f64],
+        repeats: usize,
+        control: &Control,
+    ) -> Result<Control> {
+        if taus.is_empty() {
+            return Err(invalid("tau", "at least one value", "none"));
+        } else if taus.len() > MOST_LEVELS {
+            return Err(invalid("tau", format!("at most {MOST_LEVELS} levels"), taus.len()));
+        }
+        taus.iter().try_for_each(|&tau| check_probability("tau", tau))?;
+        self.check()?;
+        let work = pass_work(self.x, self.x.shape().iter().sum());
+        Ok(control.for_work(work.saturating_mul(taus.len() * repeats)))
+    }
+
+    fn check(&self) -> Result<()> {
+        check_size(self.x.count(), self.x.shape())?;
+        check_vector("y", self.y, self.x.count())?;
+        if let Some(weights) = self.weights {
+            check_weights(weights, self.x.count())?;
+            if weights.iter().all(|&weight| weight == 0.0) {
+                return Err(invalid("weights", "at least one positive value", "only zeros"));
+            }
+        }
+        check_matrix("Z", self.z, self.x.count())
+    }
+}
+
+/// About the arithmetic in a pass that reads the arrays and spends `per_cell` on each cell.
+pub(crate) fn pass_work(x: &dyn Source, per_cell: usize) -> usize {
+    x.shape().iter().fold(x.count() * (32 + per_cell), |work, &len| work.saturating_mul(len))
+}
+
+pub(crate) fn no_covariates(subjects: usize) -> ArrayView2<'static, f64> {
+    ArrayView2::from_shape((subjects, 0), &[]).expect("an empty matrix needs no storage")
+}

@@ -1,0 +1,102 @@
+//! The division of the subjects into folds.
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+
+use crate::checks::check_count;
+use crate::error::{Result, invalid};
+
+/// How to divide the subjects. Build it with `..Folds::default()`, since it may gain fields.
+#[derive(Clone, Debug)]
+pub struct Folds {
+    /// The number of random folds, of near-equal size.
+    pub count: usize,
+    /// A fold label for each subject, in place of random folds.
+    pub labels: Option<Vec<usize>>,
+    /// A label for each subject. Those that share one, such as a family, stay in one fold.
+    pub groups: Option<Vec<usize>>,
+    /// The seed of the random folds.
+    pub seed: u64,
+}
+
+impl Default for Folds {
+    fn default() -> Self {
+        Self { count: 5, labels: None, groups: None, seed: 0 }
+    }
+}
+
+impl Folds {
+    /// For tuning on some of the subjects: random folds with the same groups and seed.
+    pub(crate) fn inner(&self, subjects: &[usize]) -> Result<Self> {
+        let groups =
+            self.groups.as_ref().map(|all| subjects.iter().map(|&i| all[i]).collect::<Vec<_>>());
+        let (_, group_count) = number_groups(groups.as_deref(), subjects.len())?;
+        let count = group_count.clamp(2, Self::default().count);
+        Ok(Self { count, labels: None, groups, seed: self.seed })
+    }
+
+    /// The fold of each subject, numbered from 0 without gaps.
+    pub(crate) fn assign(&self, subjects: usize) -> Result<Vec<usize>> {
+        let (groups, group_count) = number_groups(self.groups.as_deref(), subjects)?;
+        let Some(labels) = &self.labels else {
+            if !(2..=group_count).contains(&self.count) {
+                let unit = if self.groups.is_some() { "groups" } else { "subjects" };
+                let expected = format!("a value from 2 to the number of {unit} ({group_count})");
+                return Err(invalid("nfolds", expected, self.count));
+            }
+            return Ok(deal(&groups, group_count, self.count, self.seed));
+        };
+        let (folds, count) = number("folds", labels, subjects)?;
+        if count < 2 {
+            return Err(invalid("folds", "at least 2 different labels", count));
+        }
+        let mut first_of = vec![None; group_count];
+        for (subject, &group) in groups.iter().enumerate() {
+            let first = *first_of[group].get_or_insert(subject);
+            if folds[first] != folds[subject] {
+                let found =
+                    format!("subjects {first} and {subject} of one group in different folds");
+                return Err(invalid("folds", "every group within one fold", found));
+            }
+        }
+        Ok(folds)
+    }
+}
+
+/// The group of each subject from 0, and the number of groups. Without labels, each is alone.
+pub(crate) fn number_groups(
+    labels: Option<&[usize]>,
+    subjects: usize,
+) -> Result<(Vec<usize>, usize)> {
+    labels.map_or(Ok(((0..subjects).collect(), subjects)), |all| number("groups", all, subjects))
+}
+
+/// Replaces labels by their ranks, and counts the distinct ones.
+fn number(
+    argument: &'static str,
+    labels: &[usize],
+    subjects: usize,
+) -> Result<(Vec<usize>, usize)> {
+    check_count(argument, labels.len(), subjects)?;
+    let mut distinct = labels.to_vec();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let ranks = labels.iter().map(|label| distinct.partition_point(|other| other < label));
+    Ok((ranks.collect(), distinct.len()))
+}
+
+/// Deals whole groups, the largest first and equal ones at random, each to the emptiest fold.
+fn deal(groups: &[usize], group_count: usize, fold_count: usize, seed: u64) -> Vec<usize> {
+    let mut sizes = vec![0; group_count];
+    groups.iter().for_each(|&group| sizes[group] += 1);
+    let mut order: Vec<usize> = (0..group_count).collect();
+    order.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
+    order.sort_by_key(|&group| std::cmp::Reverse(sizes[group]));
+    let (mut filled, mut fold_of) = (vec![0_usize; fold_count], vec![0; group_count]);
+    for group in order {
+        fold_of[group] = (0..fold_count).min_by_key(|&fold| filled[fold]).unwrap_or(0);
+        filled[fold_of[group]] += sizes[group];
+    }
+    groups.iter().map(|&group| fold_of[group]).collect()
+}

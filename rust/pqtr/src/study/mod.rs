@@ -1,0 +1,14 @@
+//! What every estimator on arrays is given: the subjects, and the samples and folds made of them.
+
+mod data;
+mod folds;
+mod sample;
+mod unseen_levels;
+mod workload;
+
+pub use data::Data;
+pub(crate) use data::{no_covariates, pass_work};
+pub use folds::Folds;
+pub(crate) use folds::number_groups;
+pub(crate) use sample::{RankScores, Sample, centre};
+pub(crate) use workload::{SHORT_VECTOR, Workload};

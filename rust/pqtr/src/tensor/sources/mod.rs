@@ -1,0 +1,5 @@
+//! Sources of subjects, and what a pass may ask of one.
+
+pub(super) mod adapters;
+pub(super) mod request;
+pub(super) mod subjects;
