@@ -14,6 +14,7 @@ import cohort
 import fits
 import inference
 import methods
+import qest_designs
 import qest_speed
 import refined
 import scaling
@@ -45,6 +46,11 @@ SECTIONS = {
     "qest": qest_speed.beside_likelihood,
     "qest_growth": qest_speed.growth,
     "qest_coverage": qest_speed.coverage,
+    "qest_real": qest_designs.real_censoring,
+    "qest_rare": qest_designs.rare_events,
+    "qest_small": qest_designs.small_designs,
+    "qest_counts": qest_designs.counts,
+    "rq": solvers.beside_quantreg_summary,
     "tpcr": targeted.speed,
     "tpcr_accuracy": targeted.accuracy,
 }

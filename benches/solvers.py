@@ -3,14 +3,16 @@
 import subprocess
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import QuantileRegressor
 from statsmodels.regression.quantile_regression import QuantReg
 
 from oracle import check_loss
-from pqtr import quantile_regression
+from pqtr import quantile_regression, rq
 from timing import Array, check, header, ms, race, row
 
 
@@ -67,3 +69,33 @@ def exact_solvers() -> None:
         _compare(n, k, 0.5, target=5)
     for n, k in [(701, 37), (3_001, 11), (31_013, 41)]:
         _compare(n, k, 0.1, target=5)
+
+
+def beside_quantreg_summary() -> None:
+    """From a formula to a table of intervals, against quantreg's default and fastest ways."""
+    header(
+        "Design", "tau", "`rq`", "quantreg's default", "Times faster", "Its fastest", "Times faster"
+    )
+    rng, script = np.random.default_rng(0), Path(__file__).with_name("quantreg_summary.R")
+    for n, k, tau in [
+        (235, 1, 0.5),
+        (161, 5, 0.25),
+        (900, 8, 0.9),
+        (5_000, 10, 0.5),
+        (50_000, 10, 0.1),
+    ]:
+        data = pd.DataFrame(rng.gamma(2, size=(n, k))).add_prefix("x")
+        data["y"] = data.sum(axis=1) + data["x0"] * rng.standard_t(3, n)
+        fit = partial(rq, "y ~ .", data, tau)
+        (ours,), theirs = race(lambda fit=fit: fit().confint()), []
+        with tempfile.NamedTemporaryFile() as file:
+            data.to_csv(file.name, index=False)
+            for way in [("br", "default"), ("br", "nid"), ("fn", "nid"), ("fn", "ker")]:
+                output = subprocess.check_output(["Rscript", script, file.name, str(tau), *way])
+                loss, seconds = map(float, output.split())
+                check(fit().loss, loss, 1e-7)
+                theirs.append(seconds)
+        cells = [
+            cell for own in (theirs[0], min(theirs)) for cell in (ms(own), f"{own / ours:.1f}")
+        ]
+        row(f"{n:,} x {k + 1}", tau, ms(ours), *cells)

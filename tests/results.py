@@ -75,6 +75,14 @@ KINDS = {
         _predict_rows,
     ),
     "cox": (lambda: pqtr.qcoxph("Surv(time, event) ~ bs(age, df=3) + sex", ROWS), _predict_rows),
+    "counts": (
+        lambda: pqtr.qest(
+            "visits ~ age", ROWS.assign(visits=np.arange(60) ** 2 % 11), pqtr.Qnegbin()
+        ),
+        lambda fit: fit.mean(ROWS[:3]),
+    ),
+    "rq": (lambda: pqtr.rq("y ~ scale(age) + site", ROWS, 0.3), _predict_rows),
+    "rq_levels": (lambda: pqtr.rq("y ~ age + sex", ROWS, [0.25, 0.75]), _predict_rows),
     "curves": (
         lambda: pqtr.qcoxph("Surv(time, event) ~ age", ROWS).survfit(ROWS[:2]),
         lambda found: found.survival,

@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from pqtr import (
     FitWarning,
+    Qnegbin,
     Qpois,
     qest,
     wtrunc,
@@ -85,8 +86,10 @@ def test_a_few_rows_of_a_far_higher_rate_are_no_outliers(seed):
 
 def test_a_few_events_give_no_false_certainty():
     x = np.linspace(0, 1, 500)
-    assert qest("y ~ x", {"x": x, "y": x == x[400]}, Qpois()).table().loc["x", "p_value"] > 0.3
-    with pytest.warns(FitWarning):
+    with pytest.warns(FitWarning, match="fewer events than coefficients"):
+        one = qest("y ~ x", {"x": x, "y": x == x[400]}, Qpois())
+    assert np.all(one.std_errors > np.abs(one.coef))
+    with pytest.warns(FitWarning, match="do not fix x"):
         none = qest("y ~ x", {"x": x > 0.5, "y": (x < 0.5) * (np.arange(500) % 3)}, Qpois())
     assert not none.converged
     assert none.table()["p_value"].isna().all()
@@ -100,3 +103,31 @@ def test_poisson_quantiles_round_down_to_the_counts():
     assert np.array_equal(np.floor(quantiles), stats.poisson.ppf(levels, rates))
     assert np.abs(special.gammaincc(quantiles, rates) - levels).max() < 1e-7
     assert fit.predict({"x": [-40.0]}, 0.5)[0, 0] < 0.02
+
+
+def overdispersed(n, size, seed=0):
+    rng = np.random.default_rng(seed)
+    x, log_years = rng.standard_normal(n), rng.uniform(0, 1, n)
+    y = rng.negative_binomial(size, size / (size + np.exp(1.5 + 0.5 * x + log_years)))
+    return {"x": x, "y": y, "log_years": log_years}
+
+
+@pytest.mark.parametrize("size", [0.4, 3])
+def test_the_negative_binomial_finds_its_parameters_and_its_quantiles(size):
+    fit = qest("y ~ x", overdispersed(20_000, size), Qnegbin(), offset="log_years")
+    assert np.all(np.abs(fit.coef - [np.log(size), 1.5, 0.5]) < 3 * fit.std_errors)
+    assert np.all(fit.std_errors < 0.025)
+    found, levels = np.exp(fit.coef[0]), [0.1, 0.5, 0.95]
+    law = stats.nbinom(found, found / (found + fit.mean()[:50, None]))
+    assert_close(np.floor(fit.predict(p=levels)[:50]), law.ppf(levels), 0)
+
+
+def test_the_negative_binomial_of_poisson_counts_is_the_poisson_fit():
+    data = overdispersed(2000, 1e9)
+    fit, poisson = (qest("y ~ x", data, Q, offset="log_years") for Q in (Qnegbin(), Qpois()))
+    assert np.all(np.abs(fit.coef[1:] - poisson.coef) < poisson.std_errors)
+
+
+def test_overdispersion_is_warned_of():
+    with pytest.warns(FitWarning, match=r"fits badly.*Qnegbin\(\)"):
+        qest("y ~ x", overdispersed(500, 0.5), Qpois(), offset="log_years")

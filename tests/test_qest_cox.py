@@ -86,7 +86,8 @@ def test_knots_on_tied_times_leave_an_event_in_every_piece():
     data = DATA.assign(y=np.ceil(5 * DATA["y"]))
     with pytest.warns(FitWarning, match="after 0 steps"):
         fit = qcoxph("Surv(y, d) ~ x", data, knots=15, maxit=0)
-    assert np.all(np.histogram(data["y"][data["d"]], fit.knots)[0] > 0)
+    # An event belongs to the step that ends at its time.
+    assert np.all(np.histogram(data["y"][data["d"]] - 0.5, fit.knots)[0] > 0)
 
 
 def test_concordance_matches_lifelines():

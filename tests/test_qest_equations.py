@@ -79,7 +79,8 @@ def test_cox_equations_match_quadrature_and_finite_differences(weight, on_knots)
     knots = np.array([0.01, 0.3, 0.6, 1.0, 9])
     if on_knots:
         data = data.assign(y=np.ceil(10 * data["y"]) / 10, z=np.floor(10 * data["z"]) / 10)
-    fit = unsolved(fit_model, "cox", data, formula, knots=knots, start=[0.3], wtau=weight)
+    options = {"knots": knots, "start": [0.3], "wtau": weight, "resolution": 0}
+    fit = unsolved(fit_model, "cox", data, formula, **options)
     assert_close(fit.score, cox_score(fit.theta, knots, data, weight), 1e-6)
     change = [
         (

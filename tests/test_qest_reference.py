@@ -35,6 +35,7 @@ def inputs(case):
     options = {
         "weights": "w" if "w" in data else None,
         "wtau": case["wtrunc"] and wtrunc(**case["wtrunc"]),
+        "cov_type": "sandwich",
     }
     return f"{left} ~ {' + '.join(case['covariates'])}", data, options
 

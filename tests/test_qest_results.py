@@ -147,7 +147,8 @@ def test_qlm():
         fit.predict_std_errors({"x": [0, 1]}), [fit.std_errors[0], np.sqrt(fit.cov.sum())], 1e-12
     )
     assert_close(fit.predict(p=0.9)[:, 0], fit.fitted + fit.sigma * special.ndtri(0.9), 1e-12)
-    assert_close(fit.confint(0.9)[:, 1], fit.coef + special.ndtri(0.95) * fit.std_errors, 1e-12)
+    reach = stats.t.ppf(0.95, fit.degrees_of_freedom) * fit.std_errors
+    assert_close(fit.confint(0.9)[:, 1], fit.coef + reach, 1e-12)
     assert (fit.rank, fit.df_residual) == (2, 238)
     z = fit.coef[1] / fit.std_errors[1]
     row = [
@@ -155,7 +156,7 @@ def test_qlm():
         f"{fit.coef[1]:.6g}",
         f"{fit.std_errors[1]:.6g}",
         f"{z:.2f}",
-        f"{2 * stats.norm.sf(abs(z)):.2g}",
+        f"{2 * stats.t.sf(abs(z), fit.degrees_of_freedom[1]):.2g}",
     ]
     assert row in [line.split() for line in fit.summary(cov=True).splitlines()]
 
@@ -188,9 +189,10 @@ def test_the_distribution_function_at_a_large_shape(shape):
 
 
 def test_the_table_has_the_wald_p_values():
-    table = qcoxph(COX, DATA).table()
-    expected = 2 * stats.norm.sf(np.abs(table["estimate"] / table["std_error"]))
-    assert_allclose(table["p_value"], expected, rtol=1e-10)
+    adjusted, published = (qcoxph(COX, DATA, cov_type=kind) for kind in ("adjusted", "sandwich"))
+    for fit, law in [(adjusted, stats.t(adjusted.degrees_of_freedom)), (published, stats.norm)]:
+        expected = 2 * law.sf(np.abs(fit.coef / fit.std_errors))
+        assert_allclose(fit.table()["p_value"], expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize("observed", ["", "c", "ct"])
@@ -244,10 +246,10 @@ def spoiled(column, value):
         ({"formula": "y ~ nothing"}, "formula: .*nothing"),
         ({"formula": "Surv(time, d) ~ x"}, "formula: .*time"),
         ({"formula": "site ~ x"}, "y: expected real numbers"),
-        ({"formula": "y ~ np.log(x - 0.5)"}, r"np.log\(x - 0.5\)` contains null"),
+        ({"formula": "y ~ np.log(x - 0.5)"}, r"np.log\(x - 0.5\) is nan for row 0"),
         ({"formula": "Surv(y, d + 1) ~ x"}, "status == 2"),
         ({"formula": "Surv(y, x > 2) ~ x"}, "at least one event"),
-        ({"formula": "y ~ pd.cut(x, [0, 0.3, 0.6])"}, "contains null"),
+        ({"formula": "y ~ pd.cut(x, [0, 0.3, 0.6])"}, "is missing for row 2"),
         ({"formula": "y ~ x | site"}, "formula: expected text"),
         ({"formula": "y ~ 0"}, "a column that is not zero"),
         ({"formula": "y ~ x + strata(site)"}, r"strata\(\) terms are not supported"),
@@ -297,7 +299,6 @@ def test_an_exception_in_q_reaches_the_caller_with_a_note():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: qcoxph("Surv(y, d) ~ 1", DATA), "a covariate that varies"),
         (lambda: qcoxph(COX, DATA, knots=[1, 2]), "cover the times"),
         (lambda: qcoxph(COX, DATA, knots=[0, 50, 60]), "none from 50 to 60"),
         (lambda: qcoxph(COX, DATA, knots=100), "fewer than 32"),
@@ -307,9 +308,8 @@ def test_an_exception_in_q_reaches_the_caller_with_a_note():
         (lambda: qlm("center(y) ~ x", DATA), "only for the right side"),
         (lambda: qcoxph("Surv(d, y) ~ x", DATA), "the event comes last"),
         (lambda: qcoxph(COX, DATA).predict({"x": 0.5, "site": "hull"}), "never saw"),
-        (lambda: qlm("y ~ C(d + 0)", DATA).predict({"d": 7}), r"is 7(\.0)?, a level that the fit"),
+        (lambda: qlm("y ~ C(d + 0)", DATA).predict({"d": 7}), "is 7 for row 0, a level that"),
         (lambda: qcoxph(COX, DATA).predict({"site": "york"}), "a column named x"),
-        (lambda: qcoxph(COX, DATA).predict({"x": np.nan, "site": "york"}), "x is missing"),
         (lambda: qcoxph(COX, DATA).survfit(times=[]), "times: expected"),
         (lambda: qcoxph(COX, DATA).predict(p=50), "p: expected"),
         (lambda: qcoxph(COX, DATA).cdf({"x": 0.5, "site": "york"}), "a column named"),

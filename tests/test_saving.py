@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from dataclasses import dataclass, fields, is_dataclass
 from datetime import date
 from decimal import Decimal
@@ -23,10 +24,9 @@ def test_round_trip(name, tmp_path):
     loaded = load(tmp_path / f"{name}.npz")
     assert type(loaded) is type(result)
     assert_array_equal(use(loaded), use(result))
-    assert (
-        getattr(loaded, "summary", loaded.__repr__)()
-        == getattr(result, "summary", result.__repr__)()
-    )
+    # The rows' labels are not saved, so influential rows are then named by position.
+    shown, again = (getattr(own, "summary", own.__repr__)() for own in (result, loaded))
+    assert again == re.sub(r"\bs(\d+)\b", r"\1", shown)
     for field in fields(result):
         value = getattr(result, field.name)
         if field.name[0] != "_" and field.name != "path" and not is_dataclass(value):
@@ -94,12 +94,11 @@ def test_unused_columns_stay_out_of_the_file(tmp_path):
     assert b"confidential" not in (tmp_path / "fit").read_bytes()
 
 
-def test_a_formulas_variables_must_not_have_changed(tmp_path):
+def test_a_formulas_variables_keep_their_values_of_the_fit(tmp_path):
     cut = 40
-    pqtr.qlm("y ~ I(age > cut)", ROWS).save(tmp_path / "fit")
+    (fit := pqtr.qlm("y ~ I(age > cut)", ROWS)).save(tmp_path / "fit")
     cut += 5
-    with pytest.raises(ValueError, match="no longer gives the design"):
-        pqtr.load(tmp_path / "fit").predict(ROWS)
+    assert_close(pqtr.load(tmp_path / "fit").predict(ROWS), fit.fitted, 1e-12)
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
@@ -190,7 +189,7 @@ def test_a_function_among_the_arguments_is_refused(extra, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("version1/*.npz")))
 def test_an_upgraded_file_holds_all_that_a_new_one_does(name, tmp_path):
     old = load(FOLDER / "version1" / f"{name}.npz")
     old.save(tmp_path / f"{name}.npz")

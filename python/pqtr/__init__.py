@@ -14,6 +14,7 @@ from ._tables.coxfit import CoxFit, SurvivalCurves
 from ._tables.families import (
     Qgamma,
     Qlognormal,
+    Qnegbin,
     Qnorm,
     Qpois,
     Qunif,
@@ -21,10 +22,11 @@ from ._tables.families import (
     invert_quantiles,
     wtrunc,
 )
-from ._tables.formula import Surv
 from ._tables.qest import qcoxph, qest, qlm
 from ._tables.qfit import QFit, QLinearFit
 from ._tables.quantile import QuantileRegression, quantile_regression
+from ._tables.rq import RQFit, RQFits, rq
+from ._tables.survival import Surv
 from ._targeted import TPCRFit, tpcr
 
 __all__ = [
@@ -40,12 +42,15 @@ __all__ = [
     "QLinearFit",
     "Qgamma",
     "Qlognormal",
+    "Qnegbin",
     "Qnorm",
     "Qpois",
     "QuantileFits",
     "QuantileRegression",
     "Qunif",
     "Qweibull",
+    "RQFit",
+    "RQFits",
     "RefinedFit",
     "Surv",
     "SurvivalCurves",
@@ -66,6 +71,7 @@ __all__ = [
     "qest",
     "qlm",
     "quantile_regression",
+    "rq",
     "tpcr",
     "wtrunc",
 ]

@@ -34,6 +34,7 @@ __all__ = [
     "fit_targeted",
     "function_distribution",
     "function_quantiles",
+    "joint_wald",
     "linear_predictor",
     "partition_products",
     "partition_scores",
@@ -45,6 +46,7 @@ __all__ = [
     "project",
     "quantile_regression",
     "risk_table",
+    "rq",
     "spiked_covariance",
     "uncross",
     "uniformity",
@@ -98,6 +100,10 @@ def quantile_regression(
     n_jobs: int | None,
 ) -> _Fields: ...
 def wald_intervals(estimates: Estimates, level: float) -> Floats: ...
+def joint_wald(chosen: Sequence[int], coef: Floats, cov: Floats, degrees: Floats) -> _Fields: ...
+def rq(
+    design: Floats, rows: Observations, taus: Sequence[float], covariance: str, n_jobs: int | None
+) -> list[_Fields]: ...
 def wald_p_values(estimates: Estimates) -> Floats: ...
 
 @final

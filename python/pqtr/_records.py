@@ -83,6 +83,7 @@ class Observations(NamedTuple):
     entry: Floats | None = None
     weights: Floats | None = None
     offset: Floats | None = None
+    cluster: NDArray[np.intp] | None = None
 
 
 class Controls(NamedTuple):
@@ -90,6 +91,9 @@ class Controls(NamedTuple):
 
     weight: Any
     """A `_core.Weight`."""
+    weighting: str
+    cov_type: str
+    resolution: float | None
     start: list[float] | None
     restart: bool
     tol: float

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -21,14 +21,13 @@ from ._common.arguments import (
     is_several,
     real,
     thread_count,
-    vector,
 )
+from ._common.columns import read_column, table_columns
 from ._common.errors import InputError
 from ._common.report import FitWarning, Report, fields, table
 from ._common.result import Entries, Result
 from ._plots import charts
 from ._records import Estimates, TargetedRequest
-from ._tables.frames import as_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -279,21 +278,26 @@ def _matrix(
     name: str, data: Any, wanted: list[Any] | None = None
 ) -> tuple[Floats, list[Any] | None]:
     """A vector or a matrix of numbers, and any names of its columns. It picks the `wanted` ones."""
-    if wanted and hasattr(data, "iloc") and data.ndim == 1:
-        data = data.to_dict()
-    data = by_name(name, as_frame(name, data) if isinstance(data, Mapping) else data, wanted)
-    columns = getattr(data, "columns", None)
-    if columns is None:
+    is_frame = hasattr(data, "to_numpy") and hasattr(data, "columns")
+    if is_frame and len(set(data.columns)) == len(data.columns):
+        # A spectrum has thousands of columns, and nothing to learn from their types.
+        data = by_name(name, data, wanted)
+        if (whole := np.asarray(data)).dtype.kind == "f":
+            return floats(name, whole), list(data.columns)
+    if (columns := table_columns(name, data, one_row=bool(wanted))) is None:
         values = floats(name, data)
         if values.ndim not in (1, 2):
             raise ValueError(
                 f"{name}: expected a matrix with a row for each subject, got shape {values.shape}"
             )
         return values, [data.name] if getattr(data, "name", None) else None
-    names = list(columns)
-    if len(set(names)) < len(names):
-        raise ValueError(f"{name} has more than one column of the same name")
-    if (whole := np.asarray(data)).dtype.kind == "f":
-        return floats(name, whole), names
-    each = [vector(f"{name} column {column!r}", data[column]) for column in names]
-    return np.column_stack(each) if each else np.empty((0, 0)), names
+    check_same_index(**{name: data})
+    if absent := [str(own) for own in wanted or () if own not in columns]:
+        raise ValueError(
+            f"{name}: expected the columns of the fit, but it lacks {', '.join(absent)}"
+        )
+    wheres = {own: f"{name} column {own!r}" for own in wanted or columns}
+    each = [read_column(where, columns[own]).numbers(where) for own, where in wheres.items()]
+    if len(set(map(len, each))) > 1:
+        raise ValueError(f"{name}: expected columns of one length")
+    return np.column_stack(each) if each else np.empty((0, 0)), list(wheres)

@@ -2,5 +2,6 @@
 
 from .files import read, write
 from .schema import KINDS, VERSION, Saved
+from .values import can_hold
 
-__all__ = ["KINDS", "VERSION", "Saved", "read", "write"]
+__all__ = ["KINDS", "VERSION", "Saved", "can_hold", "read", "write"]

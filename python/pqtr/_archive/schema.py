@@ -55,24 +55,40 @@ _ROWS = {
     **dict.fromkeys(["formula", "response", "right"], str),
     "response_columns": [str],
     "columns": _COLUMNS,
+    "others": Maybe([str]),
+    "variables": Maybe([{"name": str, "value": VALUE}]),
     "design_names": [str],
     "table": VALUE,
     "positions": ARRAY,
     "design": ARRAY,
     "observed": {
         "y": ARRAY,
-        **dict.fromkeys(["event", "entry", "weights", "offset"], Maybe(ARRAY)),
+        **dict.fromkeys(["event", "entry", "weights", "offset", "cluster"], Maybe(ARRAY)),
     },
     "left_out": [{"reason": str, "count": int}],
 }
-_ESTIMATE = {
-    **dict.fromkeys(["theta", "theta_cov", "score", "jacobian"], ARRAY),
+_FORMULA_FIT = {
+    **dict.fromkeys(["theta", "theta_cov"], ARRAY),
     "theta_names": [str],
     "loss": float,
     "dropped": [str],
-    "iterations": int,
     "converged": bool,
     "rows": _ROWS,
+    "uncertainty": Maybe(
+        {
+            "cov_type": str,
+            "degrees_of_freedom": ARRAY,
+            "influence": Maybe(ARRAY),
+            "influential": [int],
+        }
+    ),
+}
+_ESTIMATE = {
+    **_FORMULA_FIT,
+    **dict.fromkeys(["score", "jacobian"], ARRAY),
+    "iterations": int,
+    **dict.fromkeys(["balanced", "resolution", "misfit"], Maybe(float)),
+    "failure": Maybe(str),
 }
 _Q_FIT = {
     **_ESTIMATE,
@@ -140,6 +156,8 @@ KINDS: dict[str, dict[str, Any]] = {
         "dropped": [int],
         "converged": bool,
     },
+    "rq": {**_FORMULA_FIT, "tau": float},
+    "rq_levels": {"fits": [RESULT]},
     "qest": _Q_FIT,
     "qlm": _Q_FIT,
     "qcoxph": {**_ESTIMATE, "knots": ARRAY, "means": ARRAY},

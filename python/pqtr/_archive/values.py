@@ -79,6 +79,14 @@ class Writer:
         raise _unsavable(value)
 
 
+def can_hold(value: Any) -> bool:
+    try:
+        Writer().node(value)
+    except TypeError:
+        return False
+    return True
+
+
 def _unsavable(value: Any) -> TypeError:
     advice = "; call it from within Q, and not through args" * callable(value)
     return TypeError(

@@ -30,3 +30,7 @@ class InputError(ValueError):
     def _reword(self, place: str) -> None:
         """Names the place as the user knows it, where the core only counts."""
         self.args = (self._template.replace("{place}", place),)
+
+
+class TextError(TypeError, ValueError):
+    """Text where numbers belong: a wrong type of column, or one wrong value in it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -120,3 +121,29 @@ def bands(y: Floats, quantiles: Floats, ax: Axes | None) -> Axes:
     ax.set(xlabel="Subjects, in order of their predictions", ylabel="Outcome")
     ax.legend(loc="upper left")
     return ax
+
+
+def coefficient_paths(
+    taus: list[float], names: list[str], coef: Floats, limits: Floats, axes: Sequence[Axes] | None
+) -> list[Axes]:
+    """A panel for each name, from its row of `coef` and of (lower, upper) `limits`."""
+    if axes is None:
+        across = min(len(names), 3)
+        down = -(-len(names) // across)
+        figure = optional("matplotlib.pyplot").figure(
+            figsize=(3.4 * across, 2.8 * down), layout="constrained"
+        )
+        axes = [figure.add_subplot(down, across, at + 1) for at in range(len(names))]
+    panels: list[Axes] = list(np.ravel(np.array(axes, dtype=object)))
+    if len(panels) != len(names):
+        raise ValueError(f"ax: expected {len(names)} axes, one for each term, got {len(panels)}")
+    order = np.argsort(taus)
+    levels = np.array(taus)[order]
+    for ax, name, values, band in zip(panels, names, coef[:, order], limits[:, order], strict=True):
+        ax.plot(levels, values, "o-", markersize=3)
+        ax.fill_between(
+            levels, band[:, 0], band[:, 1], alpha=0.25, linewidth=3 * (len(taus) == 1), color="C0"
+        )
+        ax.axhline(0, color="0.3", linewidth=0.8)
+        ax.set(title=literal(name), xlabel="Quantile level", xlim=(0, 1))
+    return panels

@@ -14,9 +14,9 @@ from .._common.arguments import Floats, choice, floats, real
 from .._common.report import table
 from .._common.result import Result
 from .._plots import charts
-from .formula import Names, caller_names
 from .frames import naming_rows
-from .qfit import Estimate, Rows, level_list
+from .qfit import Estimate, level_list
+from .study import Rows, caller_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -117,28 +117,29 @@ class CoxFit(Estimate, kind="qcoxph"):
         `kind` is "lp" (the log hazard ratio to the mean covariates; the default), "risk" (that
         ratio), "expected" (the hazard met from entry to the row's time), "survival" (over that
         span) or "quantile" (the default with `p`; a column for each level). For survival at other
-        times, call `survfit`.
+        times, call `survfit`. A row with a missing value gets NaN.
         """
         if kind == "quantile" or (kind is None and p is not None):
-            design = self._rows(newdata, caller_names(1)).design
-            return self._hazards.quantiles(
-                design, level_list((0.25, 0.5, 0.75) if p is None else p)
+            rows, levels = (
+                self._study.new_rows(newdata, caller_names(1)),
+                (0.25, 0.5, 0.75) if p is None else p,
             )
+            return rows.spread(self._hazards.quantiles(rows.design, level_list(levels)))
         if p is not None:
             raise ValueError(f'p: expected none for kind="{kind}"')
-        return self._predictions(newdata, kind or "lp", caller_names(1))["values"]
+        return self._predictions(newdata, kind or "lp", "values")
 
     def predict_std_errors(self, newdata: Any = None, *, kind: Kind = "lp") -> Floats:
         """The standard errors of `predict`, by the delta method."""
-        return self._predictions(newdata, kind, caller_names(1))["std_errors"]
+        return self._predictions(newdata, kind, "std_errors")
 
     def cdf(self, newdata: Any = None) -> Floats:
         """The probability of failure by each new row's time."""
-        rows = self._rows(newdata, caller_names(1))
-        return self._distribution(rows, self._observed(rows, caller_names(1)).y)["cdf"]
+        rows = self._study.new_rows(newdata, caller_names(1), ["y"])
+        return rows.spread(self._distribution(rows, rows.observed.y)["cdf"])
 
     def _distribution(self, rows: Rows, y: Floats) -> dict[str, Floats]:
-        with naming_rows(rows.frame):
+        with naming_rows(rows.index):
             return self._hazards.distribution(rows.design, y)
 
     def residuals(self, kind: Literal["martingale", "deviance"] = "martingale") -> Floats:
@@ -159,8 +160,11 @@ class CoxFit(Estimate, kind="qcoxph"):
         choice("band", band, dict.fromkeys(get_args(Band)))
         design, labels = self.means[None], ["mean covariates"]
         if newdata is not None:
-            frame, design = self._rows(newdata, caller_names(1))
-            covariates = frame[list(self._study.terms.columns)].to_dict("records")
+            rows = self._study.new_rows(newdata, caller_names(1))
+            if rows.frame is None or rows.present is None or not rows.present.all():
+                raise ValueError("newdata: expected no missing value in the rows of the curves")
+            design, shown = rows.design, rows.frame[list(self._study.columns)]
+            covariates = shown.to_dict("records") if shown.shape[1] else [{}] * len(shown)
             labels = [
                 ", ".join(f"{name} = {value}" for name, value in row.items()) for row in covariates
             ]
@@ -185,24 +189,32 @@ class CoxFit(Estimate, kind="qcoxph"):
         hazard, errors = curves["cumhaz"][0], curves["cumhaz_std_errors"][0]
         return pd.DataFrame({"time": times, "hazard": hazard, "variance": errors**2})
 
-    def _predictions(self, newdata: Any, kind: str, names: Names) -> dict[str, Floats]:
+    def _predictions(self, newdata: Any, kind: str, part: str) -> Floats:
         choice("kind", kind, dict.fromkeys(get_args(Kind)))
-        rows, model = self._rows(newdata, names), self._hazards
+        model, names = self._hazards, caller_names(2)
         if kind in ("lp", "risk"):
-            return (model.log_ratios if kind == "lp" else model.ratios)(rows.design, self.means)
+            rows = self._study.new_rows(newdata, names)
+            relative = model.log_ratios if kind == "lp" else model.ratios
+            return rows.spread(relative(rows.design, self.means)[part])
         try:
-            observed = self._observed(rows, names, with_entry=True)
+            rows = self._study.new_rows(newdata, names, ["entry", "y"])
         except ValueError as error:
             error.add_note(f'kind="{kind}" is at each row\'s own time; survfit takes any times.')
             raise
-        with naming_rows(rows.frame):
-            return (model.expected if kind == "expected" else model.survival)(rows.design, observed)
+        with naming_rows(rows.index):
+            over_span = model.expected if kind == "expected" else model.survival
+            return rows.spread(over_span(rows.design, rows.observed)[part])
 
     def _figures(self) -> list[tuple[str, object]]:
+        if not self.names:
+            return super()._figures()
         estimate, error = self.concordance
         return [*super()._figures(), ("concordance", f"{estimate:.3f} (std. error {error:.3f})")]
 
     def _tables(self) -> list[str]:
+        if not self.names:
+            pieces = np.column_stack([self.knots[:-1], self.knots[1:], np.exp(self.theta)]).tolist()
+            return [table("Hazard", [(" from", " to", " rate"), *pieces])]
         with np.errstate(over="ignore"):
             ratios = np.exp(np.column_stack([self.coef, -self.coef, self.confint()])).tolist()
         rows = [

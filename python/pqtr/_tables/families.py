@@ -63,6 +63,14 @@ def Qpois() -> Family:
     return Family("Poisson")
 
 
+def Qnegbin() -> Family:
+    """A count of mean ``mu = exp(x @ beta + offset)`` and variance ``mu + mu**2 / size``.
+
+    The parameters are (log size, beta). Counts with no extra variance get a large size.
+    """
+    return Family("negative binomial", "log_size")
+
+
 def Qunif(min: bool = True) -> Family:
     """The uniform distribution between two linear predictors, or without `min` from 0 to one."""
     return (
@@ -73,8 +81,8 @@ def Qunif(min: bool = True) -> Family:
 
 
 def family_named(name: str) -> Family:
-    families = (Qnorm(), Qlognormal(), Qgamma(), Qweibull(), Qpois(), Qunif(), Qunif(min=False))
-    return {family.name: family for family in families}[name]
+    families = (Qnorm(), Qlognormal(), Qgamma(), Qweibull(), Qpois(), Qnegbin())
+    return {own.name: own for own in (*families, Qunif(), Qunif(min=False))}[name]
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,7 @@ def level_weight(wtau: WeightFunction | None) -> _core.Weight:
 class Evaluator:
     """A user's quantile function on some rows, as the core calls it."""
 
-    def __init__(self, Q: QuantileFunction, frame: DataFrame, args: tuple[Any, ...]) -> None:
+    def __init__(self, Q: QuantileFunction, frame: Any, args: tuple[Any, ...]) -> None:
         self._function, self._frame, self._args = Q, frame, args
         self._chunks: dict[tuple[int, int], DataFrame] = {}
 
@@ -151,7 +159,7 @@ def invert_quantiles(
     frame, values = as_frame("data", data), vector("y", y)
     if len(values) != len(frame):
         raise ValueError(f"y: expected a value for each of {len(frame)} rows, got {len(values)}")
-    with naming_rows(frame):
+    with naming_rows(frame.index):
         return _core.function_distribution(
             Evaluator(Q, frame, args), vector("theta", theta).tolist(), values
         )["cdf"]

@@ -1,309 +1,325 @@
-"""A formula and a data frame, as a design matrix and what was observed of each row."""
+"""A formula's two sides. formulaic parses it and codes its factors, under generated plain names."""
 
 from __future__ import annotations
 
+import ast
 import re
-import sys
-import threading
-import warnings
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._common.arguments import Floats, check_same_index, vector
-from .._common.covariates import column_entries, column_levels
-from .._records import Observations
-from .frames import (
-    QUOTED,
-    Levels,
-    as_frame,
-    coded,
-    columns_in,
-    find_levels,
-    missing_in,
-    per_row,
-    require,
-)
+from .._common.columns import Column, Place, read_column
+from .._records import Floats, Observations
+from .expression import Coded, Expression, Names, Scope
+from .survival import observations, roles
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
+Columns = Mapping[str, Column]
 
-Names = Mapping[str, Any]
-
-# The filters are global, so one thread must not restore them under another.
-_WARNING_FILTERS = threading.RLock()
-_DOTTED = re.compile(r"`[^`]*`|\b\w+(\.\w+)+")
-_ALL_OTHERS = re.compile(r"(?<![^\s+(])\.(?![^\s+\-)])")
-_UNSUPPORTED = re.compile(r"\b(strata|cluster|offset|tt)\(")
+_QUOTED = re.compile(r"""`[^`]*`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_GENERATED = re.compile(r"_pq\d+_")
 
 
-def Surv(*columns: Any) -> Observations:
-    """A formula's left side: ``Surv(time, event)``, or ``Surv(entry, time, event)``.
-
-    `event` is 1 or True where the time was observed, and 0 or False where it is right-censored.
-    `entry` is the time that a subject had to outlive to be in the data.
-    """
-    if len(columns) not in (2, 3):
-        raise ValueError(
-            f"Surv: expected (time, event) or (entry, time, event), got {len(columns)} arguments"
-        )
-    event = vector("event", columns[-1])
-    if (odd := event[(event != 0) & (event != 1)]).size:
-        advice = (
-            f"write a condition, as in Surv(time, status == {event.max():g})"
-            if len(np.unique(event)) <= 5
-            else "the event comes last, as in Surv(time, event)"
-        )
-        raise ValueError(f"event: expected 0 (censored) or 1, got {odd[0]:g}; {advice}")
-    entry = vector("entry", columns[0]).copy() if len(columns) == 3 else None
-    return Observations(vector("y", columns[-2]).copy(), event == 1, entry)
-
-
-def caller_names(depth: int) -> Names:
-    """The variables that a formula may use besides columns: those of the code `depth` calls up."""
-    frame = sys._getframe(depth + 1)
-    return ChainMap(frame.f_locals, frame.f_globals, {"np": np})
-
-
-@dataclass(frozen=True)
-class Terms:
-    """How a formula read the data of a fit, so that it reads new data alike."""
-
-    formula: str
-    response: str
-    response_columns: list[str]
+class Sides(NamedTuple):
+    left: str
     right: str
-    """The right side, with any dot written out."""
-    spec: Any
-    """formulaic's record of its coding and of stateful transforms; None in a saved model."""
-    columns: Levels
-    """The columns of the data that the right side uses."""
-    names: list[str]
-    """The columns of the design that the model uses."""
-
-    def design(self, frame: DataFrame, names: Names) -> Floats:
-        from formulaic.errors import DataMismatchWarning
-
-        require(frame, self.columns)
-        with (
-            _WARNING_FILTERS,
-            _formula_errors(),
-            warnings.catch_warnings(action="error", category=DataMismatchWarning),
-        ):
-            try:
-                matrix = self.spec.get_model_matrix(
-                    coded(frame, self.columns, self.formula), context=names
-                )
-            except DataMismatchWarning as warning:
-                listed = re.sub(r"^.*?\{|\}[^}]*$|np\.\w+\((.*?)\)", r"\1", str(warning))
-                message = f"newdata: C(...) is {listed}, a level that the fit never saw"
-                raise ValueError(message) from None
-        return _finite(matrix, self.names, frame)
-
-    def observations(self, frame: DataFrame, names: Names, with_entry: bool) -> Observations:
-        """No prediction needs the event, so new rows may lack it."""
-
-        def observe(expression: str) -> Observations:
-            words = {expression, *re.findall(r"\w+", expression), *QUOTED.findall(expression)}
-            require(frame, [name for name in self.response_columns if name in words])
-            return _observe(expression, frame, names)
-
-        call = re.fullmatch(r"Surv\((.*)\)", self.response, re.DOTALL)
-        arguments = _split(call[1], ",") if call else []
-        if not arguments or any(argument.startswith("*") for argument in arguments):
-            return observe(self.response)
-        *entry, time, _ = filter(None, arguments)
-        return observe(time)._replace(entry=observe(entry[0]).y if entry and with_entry else None)
 
 
-class Study(NamedTuple):
-    """The rows of a fit."""
-
-    terms: Terms
-    frame: DataFrame
-    design: Floats
-    rows: Observations
-    left_out: dict[str, int]
-    positions: NDArray[np.intp]
-    """Where the rows in use stood in the data."""
-
-    def entries(self, table: DataFrame) -> dict[str, Any]:
-        """For a saved file, with `table` in place of the data frame."""
-        terms = self.terms
-        return {
-            "formula": terms.formula,
-            "response": terms.response,
-            "response_columns": terms.response_columns,
-            "right": terms.right,
-            "columns": column_entries(terms.columns),
-            "design_names": terms.names,
-            "table": table,
-            "positions": self.positions,
-            "design": self.design,
-            "observed": self.rows,
-            "left_out": [{"reason": why, "count": count} for why, count in self.left_out.items()],
-        }
-
-    @classmethod
-    def restored(cls, entries: dict[str, Any]) -> Study:
-        sides = (entries[name] for name in ("formula", "response", "response_columns", "right"))
-        formula, response, response_columns, right = sides
-        columns, names = column_levels(entries["columns"]), entries["design_names"]
-        return cls(
-            Terms(formula, response, response_columns, right, None, columns, names),
-            entries["table"],
-            entries["design"],
-            Observations(**entries["observed"]),
-            {one["reason"]: one["count"] for one in entries["left_out"]},
-            entries["positions"],
-        )
-
-    def respecified(self, names: Names) -> Study:
-        """Reads the rows again, to recover what formulaic learnt from them."""
-        from formulaic import Formula
-
-        terms = self.terms
-        matrix = _model_matrix(
-            Formula(terms.right), self.frame, terms.columns, terms.formula, names
-        )
-        if not set(terms.names) <= set(matrix.model_spec.column_names) or not np.allclose(
-            _finite(matrix, terms.names, self.frame),
-            self.design,
-            1e-9,
-            1e-12 * np.abs(self.design).max(0),
-        ):
-            raise ValueError(
-                f"formula: {terms.right} no longer gives the design of the saved fit; "
-                "the variables and functions that it names must be as they were"
-            )
-        return self._replace(terms=replace(terms, spec=matrix.model_spec))
-
-
-def read(
-    formula: str, data: Any, names: Names, *, weights: Any, offset: Any, intercept: bool = True
-) -> Study:
-    """Leaves out the rows with a missing value or a weight of 0. Without `intercept`, factors are
-    still coded as if there were one."""
-    from formulaic import Formula
-
-    sides = _split(formula, "~") if isinstance(formula, str) else []
-    if len(sides) != 2 or not all(sides) or len(_split(sides[1], "|")) > 1:
+@lru_cache(256)
+def sides(formula: str) -> Sides:
+    """Splits at the ~ that is outside all brackets and quotes."""
+    masked = _QUOTED.sub(lambda quote: "q" * len(quote[0]), formula)
+    places = [
+        token.source_start
+        for token in _tokens(masked)
+        if token.kind.value == "operator" and "~" in token.token
+    ]
+    at = masked.index("~", places[0]) if len(places) == 1 else 0
+    if not all(found := Sides(formula[:at].strip(), formula[at + 1 :].strip())):
         raise ValueError(f"formula: expected text such as 'y ~ age + site', got {formula!r}")
-    if term := _UNSUPPORTED.search(formula):
-        advice = "; pass offset= to qest" if term[1] == "offset" else ""
-        raise ValueError(f"formula: {term[1]}() terms are not supported{advice}")
-    frame = as_frame("data", data)
-    check_same_index(data=frame, weights=weights, offset=offset)
-    # A column named as in R, with a dot, is not an attribute.
-    response, right = (
-        _DOTTED.sub(lambda name: f"`{name[0]}`" if name[0] in frame else name[0], side)
-        for side in sides
-    )
-    if response.strip("`") not in frame:
-        response = _plain_response(response, names)
-    with _formula_errors():
-        response_columns = columns_in(response, frame)
-        extras = [name for name in (weights, offset) if isinstance(name, str)]
-        others = (f"`{name}`" for name in frame if name not in response_columns + extras)
-        right = _ALL_OTHERS.sub(lambda _: f"({' + '.join(others)})", right)
-        parsed: Any = Formula(right)
-        factors = [factor.expr for term in parsed for factor in term.factors]
-        columns = list(dict.fromkeys(name for text in factors for name in columns_in(text, frame)))
-    weights, offset = per_row("weights", weights, frame), per_row("offset", offset, frame)
-
-    missing = np.zeros(len(frame), bool)
-    for name in columns + response_columns:
-        missing |= missing_in(frame[name])
-    for values in (weights, offset):
-        missing |= False if values is None else np.isnan(values)
-    kept = ~missing if weights is None else ~missing & (weights != 0)
-    left_out = {"a missing value": int(missing.sum()), "weight 0": int((~kept & ~missing).sum())}
-    if not kept.any():
-        raise ValueError(
-            "data: expected a row with no missing value and a positive weight, got none"
-        )
-    if not kept.all():
-        frame = frame[kept]
-
-    levels = find_levels(frame, columns)
-    matrix = _model_matrix(parsed, frame, levels, formula, names)
-    used = [name for name in matrix.model_spec.column_names if intercept or name != "Intercept"]
-    weights, offset = (None if values is None else values[kept] for values in (weights, offset))
-    rows = _observe(response, frame, names)._replace(weights=weights, offset=offset)
-    terms = Terms(formula, response, response_columns, right, matrix.model_spec, levels, used)
-    return Study(terms, frame, _finite(matrix, used, frame), rows, left_out, np.flatnonzero(kept))
+    return found
 
 
-def _plain_response(response: str, names: Names) -> str:
-    """The left side without formulaic's ways of quoting, as Python with names in backticks."""
-    transform = re.search(r"(?<![.\w])(center|scale|standardize)\(", response)
-    if transform and transform[1] not in names:
-        raise ValueError(
-            f"formula: {transform[1]}() is only for the right side; transform the column"
-        )
-    response = re.sub(r"""\bQ\(\s*(["'])(.*?)\1\s*\)""", r"`\2`", response)
-    return re.sub(r"^\{(.*)\}$", r"(\1)", re.sub(r"(?<![.\w])I\(", "(", response))
+@lru_cache(256)
+def _tokens(text: str) -> tuple[Any, ...]:
+    from formulaic.errors import FormulaicError
+    from formulaic.parser.algos.tokenize import tokenize
+
+    try:
+        return tuple(tokenize(text))
+    except FormulaicError as error:
+        raise ValueError(f"formula: {str(error).splitlines()[0]}") from None
 
 
-def _model_matrix(parsed: Any, frame: DataFrame, levels: Levels, formula: str, names: Names) -> Any:
-    with _formula_errors():
-        return parsed.get_model_matrix(
-            coded(frame, levels, formula), context=names, output="numpy", na_action="raise"
-        )
-
-
-@contextmanager
-def _formula_errors() -> Iterator[None]:
+@lru_cache(256)
+def _terms(algebra: str) -> Any:
+    from formulaic import Formula
     from formulaic.errors import FormulaicError
 
     try:
-        with np.errstate(all="ignore"):
-            yield
-    except (FormulaicError, KeyError, NameError, SyntaxError) as error:
-        raise ValueError(f"formula: {error}") from error
+        return Formula(algebra)
+    except (FormulaicError, IndexError) as error:
+        raise ValueError(f"formula: {str(error).splitlines()[0]}") from None
 
 
-def _split(text: str, separator: str) -> list[str]:
-    """Splits at each separator that is outside brackets and quotes."""
-    parts, depth = [""], 0
-    for token in re.findall(r"""`[^`]*`|"[^"]*"|'[^']*'|.""", text, re.DOTALL):
-        depth += (token in "([{") - (token in ")]}")
-        if token == separator and depth == 0:
-            parts.append("")
+class _Side:
+    """Each quotation has a generated name while formulaic reads the side, and is never code."""
+
+    def __init__(self, text: str, columns: Collection[str], names: Names) -> None:
+        self._quotes: dict[str, str] = {}
+        self._text = _QUOTED.sub(lambda quote: self._named(quote[0]), text)
+        quoted = {name: own[1:-1] for name, own in self._quotes.items() if own[0] == "`"}
+        self.scope = Scope(columns, names, quoted)
+
+    def _named(self, quote: str) -> str:
+        self._quotes[name := f"_pq{len(self._quotes)}_"] = quote
+        return name
+
+    def _restored(self, text: str, quotes: str = "`'\"") -> str:
+        def quote(name: re.Match[str]) -> str:
+            return own if (own := self._quotes.get(name[0], " "))[0] in quotes else name[0]
+
+        return _GENERATED.sub(quote, text)
+
+    def _tree(self, code: str) -> ast.expr:
+        if self.scope.column(code) is not None:
+            return ast.Name(code, ast.Load())
+        try:
+            return ast.parse(f"({self._restored(code, _STRINGS)})", mode="eval").body
+        except SyntaxError as error:
+            advice = "; write C(x)" if "as.factor" in code else "; put an odd name in backticks"
+            raise ValueError(
+                f"formula: {self._restored(code)} is not Python ({error.msg}){advice}"
+            ) from None
+
+    def _expression(self, tree: ast.expr) -> Expression:
+        name = self.scope.column(tree.id) if isinstance(tree, ast.Name) else None
+        return Expression(
+            tree, self.scope, self._restored(ast.unparse(tree)) if name is None else name
+        )
+
+
+_STRINGS = "'\""
+
+
+class Response(_Side):
+    """The left side. The arguments of `Surv` are read apart, as predictions need no event."""
+
+    def __init__(self, text: str, columns: Collection[str], names: Names) -> None:
+        super().__init__(text, columns, names)
+        tree = self._tree(
+            self._text.removeprefix("{").removesuffix("}") if self._text[0] == "{" else self._text
+        )
+        parts = {"y": tree}
+        is_surv = isinstance(tree, ast.Call) and ast.unparse(tree.func) == "Surv"
+        if (
+            isinstance(tree, ast.Call)
+            and is_surv
+            and not any(isinstance(own, ast.Starred) for own in tree.args)
+        ):
+            parts = roles(tree.args, {keyword.arg: keyword.value for keyword in tree.keywords})
+        self.parts = {role: self._expression(part) for role, part in parts.items()}
+        if any(part.is_stateful for part in self.parts.values()):
+            raise ValueError(f"formula: {text} uses a transform that is only for the right side")
+
+    def columns(self, wanted: Collection[str] = ("entry", "y", "event")) -> list[str]:
+        return [
+            name
+            for role in self.parts
+            if role in wanted
+            for name in self.parts[role].columns.values()
+        ]
+
+    def observe(
+        self,
+        columns: Columns,
+        count: int,
+        place: Place,
+        wanted: Collection[str] = ("entry", "y", "event"),
+    ) -> Observations:
+        values = {role: part(columns) for role, part in self.parts.items() if role in wanted}
+        if isinstance(values["y"], Observations):
+            return values["y"]
+        return observations(
+            {role: _column(self.parts[role], own, count) for role, own in values.items()}, place
+        )
+
+
+class Predictors(_Side):
+    """The right side. Its first `design` fixes the levels and the state of each transform."""
+
+    def __init__(
+        self, text: str, columns: Collection[str], names: Names, others: list[str]
+    ) -> None:
+        """A dot stands for the `others`."""
+        super().__init__(text, columns, names)
+        self._generated: dict[tuple[str, bool], str] = {}
+        self.factors: dict[str, Expression] = {}
+        self.has_dot = any(token.token == "." for token in _tokens(self._text))
+        words = [self._word(token, others) for token in _tokens(self._text)]
+        for left, operator, right in zip(words, words[1:], words[2:], strict=False):
+            if left in self.factors and (
+                operator in ("^", "**") or (operator in ":*" and left == right)
+            ):
+                own = self.factors[left].label
+                raise ValueError(
+                    f"formula: {own} crossed with itself is no square; write I({own}**2)"
+                )
+        if "|" in words:
+            raise ValueError(
+                f"formula: expected text such as 'y ~ age + site', got a | in {text!r}"
+            )
+        self._terms = _terms(" ".join(words))
+        in_use = {factor.expr for term in self._terms for factor in term.factors}
+        self.factors = {name: own for name, own in self.factors.items() if name in in_use}
+        self.columns = list(
+            dict.fromkeys(name for own in self.factors.values() for name in own.columns.values())
+        )
+        self.names: list[str] = []
+        self.term_of: list[str] = []
+        """For each column of the design, its name and its term's."""
+        self._levels: dict[str, list[Any] | None] = {}
+        self._spec: Any = None
+
+    def _word(self, token: Any, others: list[str]) -> str:
+        if token.token == ".":
+            quoted = {self._named(f"`{name}`"): name for name in others}
+            self.scope.quoted = {**self.scope.quoted, **quoted}
+            return f"({' + '.join(map(self._factor, quoted)) or 1})"
+        return (
+            self._factor(token.token)
+            if token.kind.value in ("name", "python")
+            else str(token.token)
+        )
+
+    def _factor(self, code: str) -> str:
+        factor = self._expression(self._tree(code))
+        key = (factor.label, False) if factor.bare is None else (factor.bare, True)
+        name = self._generated.setdefault(key, f"_pq{len(self._generated)}_")
+        self.factors.setdefault(name, factor)
+        return name
+
+    def design(self, columns: Columns, count: int, place: Place) -> Floats:
+        values = {
+            name: self._coded(name, own(columns), count, place)
+            for name, own in self.factors.items()
+        }
+        terms = [[factor.expr for factor in term.factors] for term in self._terms]
+        if all(type(own) is np.ndarray and own.ndim == 1 for own in values.values()):
+            # With nothing to code, formulaic would take longer than a small fit.
+            design = np.ones((len(terms), count)).T
+            for column, term in zip(design.T, terms, strict=True):
+                for name in term:
+                    column *= values[name] if name in values else float(name)
+            names = owners = [
+                ":".join(name for name in term if name in values) or "Intercept" for term in terms
+            ]
         else:
-            parts[-1] += token
-    return [part.strip() for part in parts]
+            design, names, owners = self._materialised(values, count)
+        self.names, self.term_of = (
+            [_GENERATED.sub(lambda name: self.factors[name[0]].label, one) for one in each]
+            for each in (names, owners)
+        )
+        if not (finite := np.isfinite(design)).all():
+            row, at = np.argwhere(~finite)[0]
+            raise ValueError(f"formula: {self.names[at]} is {design[row, at]} for {place(row)}")
+        return design
+
+    @property
+    def has_intercept(self) -> bool:
+        return any(str(term) == "1" for term in self._terms[:1])
+
+    def _materialised(
+        self, values: dict[str, Any], count: int
+    ) -> tuple[Floats, list[str], list[str]]:
+        import pandas as pd
+
+        rows = pd.DataFrame(index=pd.RangeIndex(count))
+        matrix = (self._spec or self._terms).get_model_matrix(
+            rows, context=values, output="numpy", na_action="ignore"
+        )
+        self._spec = matrix.model_spec
+        owners = [str(part.term) for part in self._spec.structure for _ in part.columns]
+        return (
+            np.asarray(matrix, np.float64).reshape(count, -1),
+            list(self._spec.column_names),
+            owners,
+        )
+
+    def _coded(self, name: str, value: Any, count: int, place: Place) -> Any:
+        """Numbers, a block of them, or a factor with the levels of the fit."""
+        from formulaic.transforms import C
+
+        if _is_block(value):
+            return value
+        factor, coding = (
+            self.factors[name],
+            value if isinstance(value, Coded) else Coded(value, (), {}),
+        )
+        column = _column(factor, coding.values, count)
+        if name not in self._levels:
+            is_factor = coding is value or column.levels is not None
+            self._levels[name] = (
+                list(coding.keywords.get("levels") or column.as_factor().levels or ())
+                if is_factor
+                else None
+            )
+        if (levels := self._levels[name]) is None:
+            return column.numbers(repr(factor.label), place)
+        codes = column.codes(levels, factor.label, place)
+        return C(
+            Column(codes, codes < 0, "category", levels).series(),
+            *coding.arguments,
+            **coding.keywords,
+        )
 
 
-def _observe(response: str, frame: DataFrame, names: Names) -> Observations:
-    if response in frame:
-        value = frame[response]
-    else:
-        columns = {name: frame[name] for name in columns_in(response, frame)}
-        for name, column in columns.items():
-            if column.dtype.kind in "iuf" and column.dtype != np.float64:
-                columns[name] = column.astype(np.float64)
-        code = QUOTED.sub(lambda found: f"_columns[{found[1]!r}]", response)
-        own = {"Surv": Surv, "_columns": columns, "log": np.log, "exp": np.exp, "sqrt": np.sqrt}
-        with _formula_errors():
-            value = eval(code, {}, {**names, **own, **columns})
-    rows = value if isinstance(value, Observations) else Observations(vector("y", value).copy())
-    if len(rows.y) != len(frame):
-        raise ValueError(f"formula: expected {len(frame)} values of {response}, got {len(rows.y)}")
-    return rows
+def _is_block(value: Any) -> bool:
+    return isinstance(value, Mapping) or getattr(value, "ndim", 1) == 2
 
 
-def _finite(matrix: Any, names: list[str], frame: DataFrame) -> Floats:
-    every = list(matrix.model_spec.column_names)
-    design = np.asarray(matrix, np.float64).reshape(len(frame), len(every))
-    if names != every:
-        design = design[:, [every.index(name) for name in names]]
-    if not (finite := np.isfinite(design)).all():
-        row, column = np.argwhere(~finite)[0]
-        raise ValueError(f"{names[column]} is {design[row, column]} for row {frame.index[row]}")
-    return design
+def _column(factor: Expression, value: Any, count: int) -> Column:
+    if not isinstance(value, Column):
+        if np.ndim(value) == 0:
+            raise ValueError(f"formula: {factor.label} is not a column, but {value!r:.60}")
+        value = read_column(factor.label, getattr(value, "__wrapped__", value))
+    if len(value.missing) != count:
+        raise ValueError(
+            f"formula: {factor.label} has {len(value.missing)} values for {count} rows; "
+            "make it a column of the data"
+        )
+    column: Column = value
+    return column
+
+
+def check_rows_are_separate(factor: Expression, columns: Columns, count: int) -> None:
+    """New rows come in any company, so each row's value must follow from that row alone."""
+
+    def table(chosen: Any) -> Any:
+        value = factor({name: columns[name].rows(chosen) for name in factor.columns.values()})
+        value = (
+            value.values
+            if isinstance(value, Coded)
+            else value.y
+            if isinstance(value, Observations)
+            else value
+        )
+        parts = list(value.values()) if isinstance(value, Mapping) else [value]
+        return np.column_stack([np.asarray(part) for part in parts])
+
+    whole = table(slice(None))
+    keys = whole[:, 0] if whole.dtype.kind in "biufmM" else whole[:, 0].astype(str)
+    order = np.argsort(keys, kind="stable")
+    for chosen in (order[:1], order[-1:], np.arange(count - 1, -1, -1 - count // 20)[1:]):
+        found, expected = table(chosen) if len(chosen) else whole[:0], whole[chosen]
+        is_real = whole.dtype.kind == found.dtype.kind == "f"
+        if found.shape != expected.shape or not (
+            np.allclose(found, expected, 1e-9, 1e-12 * np.abs(expected).max(initial=0))
+            if is_real
+            else (found == expected).all()
+        ):
+            raise ValueError(
+                f"formula: {factor.label} changes with the other rows, so predictions would be "
+                "wrong; use center(x) or scale(x), which remember the fit, or make it a column"
+            )

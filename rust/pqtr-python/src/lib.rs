@@ -28,7 +28,7 @@ mod _core {
     #[pymodule_export]
     use crate::partitions::{add_totals, partition_products, partition_scores, partition_totals};
     #[pymodule_export]
-    use crate::qest::{LevelWeight, fit_cox, fit_family, fit_function};
+    use crate::qest::{LevelWeight, fit_cox, fit_family, fit_function, rq};
     #[pymodule_export]
     use crate::qest_results::{
         FittedFamily, HazardsModel, concordance, function_distribution, function_quantiles,
@@ -39,7 +39,7 @@ mod _core {
     #[pymodule_export]
     use crate::targeted::{coef_covariance, fit_targeted, predict_targeted, spiked_covariance};
     #[pymodule_export]
-    use crate::wald::{wald_intervals, wald_p_values};
+    use crate::wald::{joint_wald, wald_intervals, wald_p_values};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

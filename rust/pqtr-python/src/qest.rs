@@ -1,9 +1,9 @@
-//! Q-estimation: the fits.
+//! The fits to tables: Q-estimation and `rq`.
 
 use ndarray::Ix1;
 use numpy::IntoPyArray;
-use pqtr::Control;
-use pqtr::qest::{self, Estimate, Family, Knots, Response, Settings, Weight};
+use pqtr::qest::{self, Estimate, Failure, Family, Knots, Response, Settings, Weight, Weighting};
+use pqtr::{Control, CovType, RqOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -21,6 +21,7 @@ pub(crate) struct Observations {
     entry: Option<Vector>,
     weights: Option<Vector>,
     offset: Option<Vector>,
+    cluster: Option<Vec<usize>>,
 }
 
 impl Observations {
@@ -33,6 +34,7 @@ impl Observations {
             entry,
             weights,
             offset,
+            cluster: self.cluster.as_deref(),
         }
     }
 }
@@ -64,6 +66,11 @@ impl LevelWeight {
 #[derive(FromPyObject)]
 pub(crate) struct Controls {
     weight: Py<LevelWeight>,
+    #[pyo3(from_py_with = weighting)]
+    weighting: Weighting,
+    #[pyo3(from_py_with = cov_type)]
+    cov_type: CovType,
+    resolution: Option<f64>,
     start: Option<Vec<f64>>,
     restart: bool,
     tol: f64,
@@ -84,6 +91,9 @@ impl Controls {
         };
         job(&Settings {
             weight: self.weight.get().0.clone(),
+            weighting: self.weighting,
+            cov_type: self.cov_type,
+            resolution: self.resolution,
             start: self.start.clone(),
             restart: self.restart,
             tol: self.tol,
@@ -96,6 +106,23 @@ impl Controls {
     }
 }
 
+fn weighting(name: &Bound<'_, PyAny>) -> PyResult<Weighting> {
+    match name.extract()? {
+        "auto" => Ok(Weighting::Automatic),
+        "published" => Ok(Weighting::Published),
+        "balanced" => Ok(Weighting::Balanced),
+        unknown => Err(PyValueError::new_err(format!("weighting: unknown name {unknown}"))),
+    }
+}
+
+fn cov_type(name: &Bound<'_, PyAny>) -> PyResult<CovType> {
+    match name.extract()? {
+        "adjusted" => Ok(CovType::Adjusted),
+        "sandwich" => Ok(CovType::Sandwich),
+        unknown => Err(PyValueError::new_err(format!("cov_type: unknown name {unknown}"))),
+    }
+}
+
 pub(crate) fn family(name: &str) -> PyResult<Family> {
     Ok(match name {
         "normal" => Family::Normal,
@@ -103,6 +130,7 @@ pub(crate) fn family(name: &str) -> PyResult<Family> {
         "gamma" => Family::Gamma,
         "Weibull" => Family::Weibull,
         "Poisson" => Family::Poisson,
+        "negative binomial" => Family::NegativeBinomial,
         "uniform" => Family::Uniform,
         "uniform from 0" => Family::UniformFromZero,
         _ => return Err(PyValueError::new_err(format!("Q: unknown family {name}"))),
@@ -121,6 +149,16 @@ fn describe<M>(py: Python<'_>, estimate: Estimate<M>) -> PyResult<Bound<'_, PyDi
     fields.set_item("iterations", estimate.iterations)?;
     fields.set_item("distance", estimate.distance)?;
     fields.set_item("converged", estimate.converged)?;
+    fields.set_item("degrees_of_freedom", estimate.degrees_of_freedom.into_pyarray(py))?;
+    fields.set_item("influence", estimate.influence.into_pyarray(py))?;
+    fields.set_item("influential", estimate.influential)?;
+    fields.set_item("balanced", estimate.balanced)?;
+    fields.set_item("resolution", estimate.resolution)?;
+    fields.set_item("misfit", estimate.misfit.gap)?;
+    fields.set_item("is_gross", estimate.misfit.is_gross())?;
+    fields.set_item("failure", estimate.failure.as_ref().map(Failure::name))?;
+    fields.set_item("culprits", estimate.failure.as_ref().map(Failure::parameters))?;
+    fields.set_item("exact", estimate.exact)?;
     fields.set_item("identified", estimate.identified)?;
     fields.set_item("smooth", estimate.smooth)?;
     Ok(fields)
@@ -181,4 +219,38 @@ pub(crate) fn fit_cox(
     fields.set_item("knots", knots.into_pyarray(py))?;
     fields.set_item("means", fit.means.into_pyarray(py))?;
     Ok(fields)
+}
+
+#[pyfunction]
+pub(crate) fn rq(
+    py: Python<'_>,
+    design: Matrix,
+    rows: Observations,
+    taus: Vec<f64>,
+    #[pyo3(from_py_with = cov_type)] covariance: CovType,
+    n_jobs: Option<isize>,
+) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    let fits = run(py, n_jobs, design.view().len() * taus.len() < 10_000, move |control| {
+        let Response { y, weights, cluster, .. } = rows.response();
+        pqtr::rq(
+            design.view(),
+            y,
+            &taus,
+            &RqOptions { weights, cluster, cov_type: covariance, control },
+        )
+    })?;
+    let describe = |fit: pqtr::RqFit| {
+        let fields = PyDict::new(py);
+        fields.set_item("tau", fit.tau)?;
+        fields.set_item("coef", fit.coef.into_pyarray(py))?;
+        fields.set_item("cov", fit.cov.into_pyarray(py))?;
+        fields.set_item("degrees_of_freedom", fit.degrees_of_freedom.into_pyarray(py))?;
+        fields.set_item("influence", fit.influence.into_pyarray(py))?;
+        fields.set_item("influential", fit.influential)?;
+        fields.set_item("loss", fit.loss)?;
+        fields.set_item("dropped", fit.dropped)?;
+        fields.set_item("converged", fit.converged)?;
+        Ok(fields)
+    };
+    fits.into_iter().map(describe).collect()
 }

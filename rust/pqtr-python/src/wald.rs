@@ -1,10 +1,12 @@
 //! Wald tests and intervals.
 
 use numpy::{PyArray1, PyArray2};
-use pqtr::Wald;
+use pqtr::{JointWald, Wald};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-use crate::arrays::Vector;
+use crate::arrays::{Matrix, Vector};
+use crate::errors::to_python;
 use crate::runner::detached;
 
 /// The Python layer's `Estimates`.
@@ -37,4 +39,21 @@ pub(crate) fn wald_intervals(
 #[pyfunction]
 pub(crate) fn wald_p_values(py: Python<'_>, estimates: Estimates) -> Bound<'_, PyArray1<f64>> {
     PyArray1::from_iter(py, estimates.each().iter().map(Wald::p_value))
+}
+
+#[pyfunction]
+pub(crate) fn joint_wald(
+    py: Python<'_>,
+    chosen: Vec<usize>,
+    coef: Vector,
+    cov: Matrix,
+    degrees: Vector,
+) -> PyResult<Bound<'_, PyDict>> {
+    let found =
+        JointWald::of(&chosen, coef.view(), cov.view(), degrees.view()).map_err(to_python)?;
+    let fields = PyDict::new(py);
+    fields.set_item("statistic", found.statistic)?;
+    fields.set_item("df", found.parameters)?;
+    fields.set_item("p_value", found.p_value)?;
+    Ok(fields)
 }

@@ -88,3 +88,17 @@ pub(crate) fn check_matrix(
         false => Err(Error::NonFinite { argument, subject, cell: vec![column], value }),
     })
 }
+
+/// Replaces labels by their ranks, and counts the distinct ones.
+pub(crate) fn number_labels(
+    argument: &'static str,
+    labels: &[usize],
+    subjects: usize,
+) -> Result<(Vec<usize>, usize)> {
+    check_count(argument, labels.len(), subjects)?;
+    let mut distinct = labels.to_vec();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let ranks = labels.iter().map(|label| distinct.partition_point(|other| other < label));
+    Ok((ranks.collect(), distinct.len()))
+}

@@ -13,7 +13,7 @@
 //! | test whether the arrays matter, and whether their effect changes with the level | [`permutation_test`], [`difference_test`] |
 //! | measure uncertainty and accuracy | [`bootstrap`], [`cross_validate`], [`prediction_intervals`] |
 //! | do so for an estimator of your own | [`Method`] |
-//! | solve an ordinary quantile regression exactly | [`quantile_regression`] |
+//! | solve an ordinary quantile regression exactly, or with standard errors | [`quantile_regression`], [`rq()`] |
 //! | fit a parametric quantile function robustly, to censored data too | [`qest`] |
 //! | regress on principal components that the responses help to find | [`targeted`] |
 //! | supply arrays that are not in memory, or ignore some cells | [`Source`], [`Masked`] |
@@ -23,6 +23,7 @@
 
 mod checks;
 mod control;
+mod covariance;
 mod error;
 mod inference;
 mod linalg;
@@ -32,6 +33,7 @@ mod partial;
 pub mod qest;
 mod quantile;
 mod refined;
+mod rq;
 mod special;
 mod study;
 pub mod targeted;
@@ -39,6 +41,7 @@ pub mod tensor;
 mod wald;
 
 pub use control::{Control, Progress};
+pub use covariance::CovType;
 pub use error::{Error, External, Place, Result};
 pub use inference::{
     Bootstrap, Effect, Performance, PermutationTest, PredictionIntervals, Resampling, Scheme,
@@ -50,9 +53,10 @@ pub use ndarray;
 pub use partial::{Candidate, CvFit, CvOptions, Options, Ties, fit, fit_cv, fit_quantiles};
 pub use quantile::{QuantileFit, Solver, check_loss, quantile_regression};
 pub use refined::{Prior, RefinedFit, RefinedOptions, Trial, fit_refined};
+pub use rq::{RqFit, RqOptions, rq};
 pub use study::{Data, Folds};
 pub use tensor::{Masked, Source, Subjects};
-pub use wald::Wald;
+pub use wald::{JointWald, Wald};
 
 /// For bindings, which keep a result's arrays in another language's objects.
 pub mod bindings {

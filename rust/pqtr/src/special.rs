@@ -74,3 +74,10 @@ pub(crate) fn find_level(
     }
     0.5 * (low + high)
 }
+
+/// Hall and Sheather's half-width in levels, for the sparsity behind a 95% interval.
+pub(crate) fn hall_sheather(tau: f64, count: f64) -> f64 {
+    let place = normal_quantile(tau);
+    let shape = 1.5 * normal_density(place).powi(2) / (2.0 * place * place + 1.0);
+    (1.96_f64.powi(2) * shape / count).cbrt()
+}

@@ -1,10 +1,11 @@
 //! Wald tests and intervals.
 
-use ndarray::Array2;
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use ndarray::{Array2, ArrayView1, ArrayView2, Axis};
+use statrs::distribution::{ChiSquared, ContinuousCDF, FisherSnedecor, StudentsT};
 
 use crate::checks::check_probability;
-use crate::error::Result;
+use crate::error::{Result, invalid};
+use crate::linalg::cholesky_and_inverse;
 use crate::special::{normal_quantile, normal_tails};
 
 /// The quantiles of Student's distribution lose digits beyond this many degrees of freedom.
@@ -25,6 +26,20 @@ impl Wald {
     /// An estimate with a normal error.
     pub fn normal(estimate: f64, std_error: f64) -> Self {
         Self { estimate, std_error, degrees_of_freedom: f64::INFINITY }
+    }
+
+    /// Each of some parameters, from their covariance.
+    pub(crate) fn each(
+        coef: ArrayView1<f64>,
+        cov: ArrayView2<f64>,
+        degrees: ArrayView1<f64>,
+    ) -> Vec<Self> {
+        let wald = |j: usize| Self {
+            estimate: coef[j],
+            std_error: cov[[j, j]].abs().sqrt(),
+            degrees_of_freedom: degrees[j],
+        };
+        (0..coef.len()).map(wald).collect()
     }
 
     /// The lower and the upper limit at a `confidence` such as 0.95.
@@ -61,5 +76,63 @@ impl Wald {
 
     fn student(&self) -> Option<StudentsT> {
         StudentsT::new(0.0, 1.0, self.degrees_of_freedom.min(MOST_DEGREES)).ok()
+    }
+}
+
+/// The test that several parameters are all 0.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct JointWald {
+    /// `β' V⁻¹ β`, which in large samples is chi-squared.
+    pub statistic: f64,
+    /// The number of parameters.
+    pub parameters: usize,
+    /// From Hotelling's distribution, or with infinite degrees of freedom from the chi-squared.
+    pub p_value: f64,
+}
+
+impl JointWald {
+    /// Tests the `chosen` ones among all parameters, which have these `degrees` of freedom.
+    pub fn of(
+        chosen: &[usize],
+        coef: ArrayView1<f64>,
+        cov: ArrayView2<f64>,
+        degrees: ArrayView1<f64>,
+    ) -> Result<Self> {
+        let (parameters, size) = (chosen.len(), coef.len());
+        if cov.dim() != (size, size) || degrees.len() != size {
+            return Err(invalid(
+                "cov",
+                format!("parts for {size} parameters"),
+                format!("{:?}", cov.dim()),
+            ));
+        } else if parameters == 0 || chosen.iter().any(|&j| j >= size) {
+            return Err(invalid(
+                "parameters",
+                format!("some positions below {size}"),
+                format!("{chosen:?}"),
+            ));
+        }
+        let degrees_of_freedom =
+            chosen.iter().fold(f64::INFINITY, |least, &j| least.min(degrees[j]));
+        let (coef, cov) =
+            (coef.select(Axis(0), chosen), cov.select(Axis(0), chosen).select(Axis(1), chosen));
+        let errors = cov.diag().sqrt();
+        let correlation = &cov / &errors / errors.view().insert_axis(Axis(1));
+        let Some((_, whitener)) = cholesky_and_inverse(correlation.view()) else {
+            return Err(invalid("cov", "a covariance of full rank", "a singular or missing one"));
+        };
+        let (statistic, count) = (whitener.dot(&(&coef / &errors)).pow2().sum(), parameters as f64);
+        let p_value = if !statistic.is_finite() {
+            f64::NAN
+        } else if degrees_of_freedom == f64::INFINITY {
+            ChiSquared::new(count).map_or(f64::NAN, |law| law.sf(statistic))
+        } else {
+            let own = degrees_of_freedom.min(MOST_DEGREES);
+            let left = own - count + 1.0;
+            FisherSnedecor::new(count, left)
+                .map_or(1.0, |law| law.sf(statistic * left / (own * count)))
+        };
+        Ok(Self { statistic, parameters, p_value })
     }
 }

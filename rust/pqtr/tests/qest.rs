@@ -2,7 +2,7 @@
 
 use pqtr::ndarray::{Array1, Array2, array, s};
 use pqtr::qest::{self, Band, Family, Knots, Response, Settings};
-use pqtr::{Place, Result};
+use pqtr::{Place, Result, RqOptions, rq};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -45,9 +45,11 @@ fn a_family_and_the_same_function_agree_and_predict() -> Result<()> {
 fn the_hazards_predictions_agree_with_the_curves() -> Result<()> {
     let (design, times, events) = lifetimes();
     let response = &Response { event: Some(events.view()), ..Response::new(times.view()) };
+    let weibull = qest::fit(Family::Weibull, design.view(), response, &Settings::default())?.coef;
     let design = design.slice(s![.., 1..]);
     let fit = qest::fit_cox(design, response, &Knots::Automatic, &Settings::default())?;
-    assert!(fit.estimate.converged && (fit.estimate.coef[0] + 1.0).abs() < 0.3);
+    let log_ratio = -weibull[0].exp() * weibull[2];
+    assert!(fit.estimate.converged && (fit.estimate.coef[0] - log_ratio).abs() < 0.1);
 
     let model = &fit.estimate.model;
     let survival = model.survival(design, response)?;
@@ -95,4 +97,24 @@ fn an_error_names_its_row() {
         (Some("y"), Place { subject: Some(9), cell: vec![] })
     );
     assert!(error.naming(" for patient A7").ends_with("got -1 for patient A7"));
+}
+
+#[test]
+fn rq_recovers_a_quantile_and_clusters_undo_copies() -> Result<()> {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let pairs: Vec<[f64; 2]> = (0..ROWS).map(|_| [rng.random(), rng.random()]).collect();
+    let cluster: Vec<usize> = (0..4 * ROWS).map(|i| i / 4).collect();
+    let design = Array2::from_shape_fn((4 * ROWS, 2), |(i, j)| [1.0, pairs[i / 4][0]][j]);
+    let y = Array1::from_shape_fn(4 * ROWS, |i| (1.0 + pairs[i / 4][0]) * pairs[i / 4][1]);
+
+    let options = RqOptions { cluster: Some(&cluster), ..RqOptions::default() };
+    let copies = &rq(design.view(), y.view(), &[0.25], &options)?[0];
+    let once =
+        &rq(design.slice(s![..;4, ..]), y.slice(s![..;4]), &[0.25], &RqOptions::default())?[0];
+    for (copies, once) in copies.wald().iter().zip(once.wald()) {
+        let [lower, upper] = once.interval(0.999)?;
+        assert!(lower < 0.25 && 0.25 < upper);
+        assert!((copies.std_error / once.std_error - 1.0).abs() < 0.15);
+    }
+    Ok(())
 }

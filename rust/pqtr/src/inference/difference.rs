@@ -1,7 +1,6 @@
 //! Does the array's effect change with the quantile?
 
 use ndarray::{Array1, Array2, Axis};
-use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::permutation::{PermutationTest, Tester};
 use super::resampling::Resampling;
@@ -10,6 +9,7 @@ use crate::error::{Error, Result, invalid};
 use crate::linalg::add_scaled;
 use crate::method::Method;
 use crate::quantile::{Solver, order_statistics, typical_size};
+use crate::special::{hall_sheather, normal_quantile};
 use crate::study::{Data, Folds, RankScores, Sample};
 
 /// Splits into folds whose held-out fits are averaged, so that the result depends less on the seed.
@@ -40,7 +40,7 @@ pub fn difference_test(
     let left = without_shift(data, groups, resampling.seed, &shift.with_control(control.clone()))?;
     let sample = Sample::everyone(&Data { y: left.view(), ..*data }, control)?;
 
-    let places: Vec<f64> = taus.iter().map(|&tau| Normal::standard().inverse_cdf(tau)).collect();
+    let places: Vec<f64> = taus.iter().map(|&tau| normal_quantile(tau)).collect();
     let middle = places.iter().sum::<f64>() / places.len() as f64;
     let mut contrast = vec![0.0; left.len()];
     let mut unit = None;
@@ -90,10 +90,8 @@ fn without_shift(
 
 /// The slope of the residuals' quantile function at `tau`, over Hall and Sheather's bandwidth.
 fn sparsity(residuals: Vec<f64>, tau: f64) -> f64 {
-    let (normal, count) = (Normal::standard(), residuals.len() as f64);
-    let place = normal.inverse_cdf(tau);
-    let shape = 1.5 * normal.pdf(place).powi(2) / (2.0 * place * place + 1.0);
-    let bandwidth = (1.96_f64.powi(2) * shape / count).cbrt().min(0.9 * tau.min(1.0 - tau));
+    let count = residuals.len() as f64;
+    let bandwidth = hall_sheather(tau, count).min(0.9 * tau.min(1.0 - tau));
     let ranks =
         [((tau - bandwidth) * (count - 1.0)).floor(), ((tau + bandwidth) * (count - 1.0)).ceil()];
     let [low, high] = order_statistics(residuals, None, ranks);

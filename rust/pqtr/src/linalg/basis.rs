@@ -99,6 +99,23 @@ impl Basis {
         coefficients
     }
 
+    /// [`coefficients`](Self::coefficients) as a matrix, with a column for each coordinate.
+    pub(crate) fn to_coefficients(&self) -> Array2<f64> {
+        let axes = Array2::eye(self.vectors.count());
+        let columns: Vec<_> =
+            axes.outer_iter().map(|axis| self.coefficients(&axis.to_vec())).collect();
+        Array2::from_shape_fn((columns.len() + self.redundant.len(), columns.len()), |(i, j)| {
+            columns[j][i]
+        })
+    }
+
+    /// The columns that the others explain, in order.
+    pub(crate) fn dropped(&self) -> Vec<usize> {
+        let mut dropped: Vec<usize> = self.redundant.iter().map(|(index, _)| *index).collect();
+        dropped.sort_unstable();
+        dropped
+    }
+
     /// The weights on the rows that give the least-squares coefficient of one column.
     pub(crate) fn influence(&self, column: usize) -> Vec<f64> {
         let mut weights = vec![0.0; self.vectors.rows()];

@@ -39,7 +39,7 @@ impl Damping {
 }
 
 /// `None` for parameters that the model cannot take, which a search treats as a failed step.
-pub(super) fn if_usable<T>(result: Result<T>) -> Result<Option<T>> {
+pub(crate) fn if_usable<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::Unusable { .. }) => Ok(None),
         other => other.map(Some),

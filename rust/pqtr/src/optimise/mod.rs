@@ -1,7 +1,9 @@
 //! Solvers for smooth problems.
 
 mod least_squares;
+mod likelihood;
 mod newton;
 
-pub(crate) use least_squares::least_squares;
+pub(crate) use least_squares::{if_usable, least_squares};
+pub(crate) use likelihood::maximise_likelihood;
 pub(crate) use newton::{Equations, Evaluation, Newton, Root};

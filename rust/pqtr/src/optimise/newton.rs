@@ -43,6 +43,10 @@ impl Evaluation {
         }
     }
 
+    pub(super) fn is_finite(&self) -> bool {
+        (self.score.sum() + self.jacobian.sum() + self.spread.sum() + self.loss).is_finite()
+    }
+
     /// The matrix that expresses a score in standard errors.
     pub(crate) fn standardiser(&self) -> Array2<f64> {
         let units = self.spread.diag().mapv(|d| if d > 0.0 { 1.0 / d.sqrt() } else { 1.0 });
@@ -59,7 +63,7 @@ impl Evaluation {
     }
 
     /// The inverse of the Jacobian, unless it is singular in any units.
-    fn inverse_jacobian(&self) -> Option<Array2<f64>> {
+    pub(crate) fn inverse_jacobian(&self) -> Option<Array2<f64>> {
         let standardiser = self.standardiser();
         let scaled = standardiser.dot(&self.jacobian);
         let units = scaled.map_axis(Axis(0), |column| 1.0 / length(&column.to_owned()));
@@ -158,9 +162,8 @@ impl Newton<'_> {
 
     fn evaluate(&self, theta: &Array1<f64>, exact: bool) -> Result<Evaluation> {
         let at = (self.equations)(&theta.to_vec(), exact)?;
-        let finite = (at.score.sum() + at.jacobian.sum() + at.spread.sum() + at.loss).is_finite();
         // Scores that underflow would pass for a root.
-        match finite && at.spread.diag().sum() > 1e-280 {
+        match at.is_finite() && at.spread.diag().sum() > 1e-280 {
             true => Ok(at),
             false => Err(unusable("the equations overflow or vanish")),
         }

@@ -30,12 +30,19 @@ mod families;
 mod function;
 mod prediction;
 mod response;
+mod rounding;
+mod settings;
+mod solving;
+mod taming;
 
 pub use cox::{Band, CoxFit, Curves, Hazards, Knots, Residuals, fit_cox};
-pub use diagnostics::{Concordance, RiskTable, Uniformity, concordance, risk_table, uniformity};
+pub use diagnostics::{
+    Concordance, Misfit, RiskTable, Uniformity, concordance, risk_table, uniformity,
+};
 pub use equations::weight::Weight;
-pub use estimate::{Estimate, Settings};
+pub use estimate::{Estimate, Failure};
 pub use families::{Family, FamilyModel, fit};
 pub use function::{QuantileFunction, UserFunction, distribution, fit_function, quantiles};
 pub use prediction::{Distribution, Prediction, linear_predictor};
 pub use response::Response;
+pub use settings::{Settings, Weighting};

@@ -3,6 +3,7 @@
 use ndarray::{ArrayView1, ArrayView2};
 
 use crate::checks::{View, check_count, check_memory, check_vector, check_weights};
+use crate::covariance::number_clusters;
 use crate::error::{Error, Result, invalid};
 
 /// The responses, and how they were observed. Build it with `..Response::new(y)`.
@@ -12,18 +13,21 @@ pub struct Response<'a> {
     pub y: View<'a, f64>,
     /// False where the response is only known to exceed `y`.
     pub event: Option<View<'a, bool>>,
-    /// The value that a response had to exceed to be in the data; `-∞` for none.
+    /// The value that a response had to exceed to be in the data; `-∞` for none. A row that
+    /// enters as it ends is left out.
     pub entry: Option<View<'a, f64>>,
     /// Sampling weights. Their scale changes nothing.
     pub weights: Option<View<'a, f64>>,
-    /// Added to the log rate of [`Family::Poisson`](crate::qest::Family::Poisson).
+    /// Added to the log mean of a family of counts.
     pub offset: Option<View<'a, f64>>,
+    /// A label for each row. Rows that share one, such as a patient's, need not be independent.
+    pub cluster: Option<&'a [usize]>,
 }
 
 impl<'a> Response<'a> {
     /// Complete, unweighted data.
     pub fn new(y: ArrayView1<'a, f64>) -> Self {
-        Self { y, event: None, entry: None, weights: None, offset: None }
+        Self { y, event: None, entry: None, weights: None, offset: None, cluster: None }
     }
 }
 
@@ -36,6 +40,10 @@ pub(super) struct Rows {
     /// Those that are not zero have a mean of 1.
     pub weights: Vec<f64>,
     pub offset: Vec<f64>,
+    /// Numbered from 0.
+    pub clusters: Option<Vec<usize>>,
+    /// If times were rounded: for each row, the two between which any event fell. `y` is their middle.
+    pub intervals: Option<Vec<[f64; 2]>>,
 }
 
 impl Rows {
@@ -53,14 +61,16 @@ impl Rows {
             entry: filled(response.entry, f64::NEG_INFINITY),
             weights: filled(response.weights, 1.0),
             offset: filled(response.offset, 0.0),
+            clusters: response.cluster.map(|labels| number_clusters(labels, count)).transpose()?,
+            intervals: None,
         };
         check_count("event", rows.event.len(), count)?;
         check_count("entry", rows.entry.len(), count)?;
-        if let Some(i) = (0..count).find(|&i| rows.entry[i] >= rows.y[i] || rows.entry[i].is_nan())
-        {
+        if let Some(i) = (0..count).find(|&i| rows.entry[i] > rows.y[i] || rows.entry[i].is_nan()) {
             let found = format!("{} and {}", rows.entry[i], rows.y[i]);
             return Err(invalid("entry", "a value below the response", found).for_subject(i));
         }
+        (0..count).filter(|&i| rows.entry[i] == rows.y[i]).for_each(|i| rows.weights[i] = 0.0);
         let scale = rows.used() as f64 / rows.weights.iter().sum::<f64>();
         rows.weights.iter_mut().filter(|weight| **weight > 0.0).for_each(|weight| *weight *= scale);
         Ok(rows)
@@ -73,6 +83,20 @@ impl Rows {
     /// The rows of positive weight.
     pub(super) fn used(&self) -> usize {
         self.weights.iter().filter(|&&weight| weight > 0.0).count()
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.event.iter().all(|&event| event) && self.entry.iter().all(|entry| entry.is_infinite())
+    }
+
+    /// With every time on another scale.
+    pub(super) fn transformed(&self, transform: impl Fn(f64) -> f64) -> Self {
+        let each = |values: &[f64]| values.iter().map(|&value| transform(value)).collect();
+        let intervals = self
+            .intervals
+            .as_ref()
+            .map(|all| all.iter().map(|ends| ends.map(&transform)).collect());
+        Self { y: each(&self.y), entry: each(&self.entry), intervals, ..self.clone() }
     }
 
     /// The responses that were observed, and count.
@@ -136,6 +160,10 @@ pub(super) fn check_design(design: ArrayView2<f64>, width: usize) -> Result<()> 
 
 pub(super) fn refuse_offset(response: &Response) -> Result<()> {
     response.offset.map_or(Ok(()), |_| {
-        Err(invalid("offset", "none, since only the Poisson family takes one", "an offset"))
+        Err(invalid(
+            "offset",
+            "none, since only the Poisson family and the negative binomial take one",
+            "an offset",
+        ))
     })
 }

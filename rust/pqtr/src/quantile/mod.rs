@@ -114,7 +114,10 @@ pub fn quantile_regression(
 }
 
 /// The weights over their largest, and that largest.
-fn relative_weights(weights: Option<ArrayView1<f64>>, count: usize) -> Result<(Vec<f64>, f64)> {
+pub(crate) fn relative_weights(
+    weights: Option<ArrayView1<f64>>,
+    count: usize,
+) -> Result<(Vec<f64>, f64)> {
     let Some(weights) = weights else { return Ok((vec![1.0; count], 1.0)) };
     check_weights(weights, count)?;
     let unit = weights.fold(f64::MIN_POSITIVE, |most, weight| most.max(*weight));
@@ -163,3 +166,6 @@ pub(crate) fn solve(
     solution.coordinates.iter_mut().chain(&mut solution.residuals).for_each(|value| *value *= unit);
     Ok(solution)
 }
+
+/// A residual below this fraction of a typical response is zero but for rounding.
+pub(crate) const ROUNDING: f64 = 1e-12;

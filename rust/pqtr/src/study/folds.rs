@@ -4,7 +4,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::checks::check_count;
+use crate::checks::number_labels;
 use crate::error::{Result, invalid};
 
 /// How to divide the subjects. Build it with `..Folds::default()`, since it may gain fields.
@@ -47,7 +47,7 @@ impl Folds {
             }
             return Ok(deal(&groups, group_count, self.count, self.seed));
         };
-        let (folds, count) = number("folds", labels, subjects)?;
+        let (folds, count) = number_labels("folds", labels, subjects)?;
         if count < 2 {
             return Err(invalid("folds", "at least 2 different labels", count));
         }
@@ -69,21 +69,9 @@ pub(crate) fn number_groups(
     labels: Option<&[usize]>,
     subjects: usize,
 ) -> Result<(Vec<usize>, usize)> {
-    labels.map_or(Ok(((0..subjects).collect(), subjects)), |all| number("groups", all, subjects))
-}
-
-/// Replaces labels by their ranks, and counts the distinct ones.
-fn number(
-    argument: &'static str,
-    labels: &[usize],
-    subjects: usize,
-) -> Result<(Vec<usize>, usize)> {
-    check_count(argument, labels.len(), subjects)?;
-    let mut distinct = labels.to_vec();
-    distinct.sort_unstable();
-    distinct.dedup();
-    let ranks = labels.iter().map(|label| distinct.partition_point(|other| other < label));
-    Ok((ranks.collect(), distinct.len()))
+    labels.map_or(Ok(((0..subjects).collect(), subjects)), |all| {
+        number_labels("groups", all, subjects)
+    })
 }
 
 /// Deals whole groups, the largest first and equal ones at random, each to the emptiest fold.

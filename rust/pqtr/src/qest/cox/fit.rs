@@ -1,18 +1,21 @@
 //! The fit of proportional hazards with a piecewise linear cumulative baseline.
 
-use std::iter::once_with;
-
 use ndarray::{Array1, Array2, ArrayView2, s};
 
 use super::hazards::Hazards;
+use super::model::Proportional;
 use super::piecewise::{Pieces, knots_among};
 use super::rows::{CoxModel, MAX_PIECES};
+use crate::covariance::Coordinates;
 use crate::error::{Result, invalid};
 use crate::qest::equations::assembly::{Assembly, joined};
 use crate::qest::equations::design::Design;
-use crate::qest::estimate::{Coordinates, Estimate, Settings};
+use crate::qest::estimate::Estimate;
 use crate::qest::prediction::in_use;
 use crate::qest::response::{Response, Rows, refuse_offset};
+use crate::qest::settings::Settings;
+use crate::qest::solving::Solver;
+use crate::qest::taming::tamed;
 
 /// So many events at one time show that the times were rounded.
 const TIED: usize = 3;
@@ -47,7 +50,8 @@ impl CoxFit {
     }
 }
 
-/// Fits `H(t | x) = exp(x'β) H₀(t)`. The design has no intercept, and a start covers `β` alone.
+/// Fits `H(t | x) = exp(x'β) H₀(t)`. The design has no intercept and may have no column,
+/// and a start covers `β` alone.
 ///
 /// ```
 /// use pqtr::ndarray::{Array1, Array2};
@@ -71,17 +75,17 @@ pub fn fit_cox(
 ) -> Result<CoxFit> {
     settings.check()?;
     refuse_offset(response)?;
-    let rows = &Rows::new(response)?;
-    rows.check_y("positive times", |y| y > 0.0)?;
+    let mut rows = Rows::new(response)?;
+    rows.check_y("no negative time", |y| y >= 0.0)?;
     rows.check_room(2)?;
-    let knots = place(knots, rows)?;
+    let rounding = settings.rounding(&rows, true);
+    let ends = ends(&rows, rounding.step);
+    rounding.apply(&mut rows, ends[0]);
+    let (rows, knots) = (&rows, place(knots, &rows, ends, rounding.step)?);
     let pieces = Pieces(&knots);
     let control = &settings.control.for_work(rows.len() * 1000);
     let (orthogonal, means) = Design::centred(design, rows, control)?;
     let (width, rank) = (design.ncols(), orthogonal.rank());
-    if rank == 0 {
-        return Err(invalid("design", "a covariate that varies", "none"));
-    }
     rows.check_room(rank + pieces.count())?;
 
     let assembly = Assembly {
@@ -93,45 +97,48 @@ pub fn fit_cox(
     let (mut forward, dropped) = assembly.to_coefficients();
     forward.slice_mut(s![width.., ..rank]).assign(&-means.dot(&orthogonal.to_coefficients));
     let given = settings.kept_start(width, &dropped)?.map(|beta| in_use(beta.view()));
-    let coordinates = Coordinates::new(forward, dropped)?;
-    let model = CoxModel::new(pieces, rows, &settings.weight);
-    let equations = |theta: &[f64], _| {
-        let hazards: Vec<f64> = theta[rank..].iter().map(|log| log.exp()).collect();
-        assembly.evaluate(theta, |i, at, out| Ok(model.row(i, at[0].exp(), &hazards, out)))
-    };
-    let root = control.enter(|| {
+    let coordinates = &Coordinates::new(forward, dropped)?;
+    let unfixed = orthogonal.unfixed_by(|i| rows.event[i], control)?;
+    let solver = Solver { rows, settings, coordinates, rounding, unfixed };
+    let published = CoxModel::new(pieces, rows, &settings.weight);
+    let model = Proportional { assembly: &assembly, pieces, rows, published };
+    let estimate = control.enter(|| {
         let given = given.map(|beta| {
             let beta = coordinates.backward.slice(s![..rank, ..rank]).dot(&beta);
-            Ok(joined([&beta, &pieces.log_rates(rows, &orthogonal.predictor(&beta.to_vec()))]))
+            joined([&beta, &pieces.log_rates(rows, &orthogonal.predictor(&beta.to_vec()))])
         });
-        let likely = once_with(|| pieces.likelihood_fit(&assembly, rows));
-        let null = once_with(|| Ok(pieces.null_fit(&assembly, rows)));
-        settings.solve(
-            &equations,
-            &assembly.scales(|_| 1.0),
-            given.into_iter().chain(likely).chain(null),
+        // The caller's knots may give wild times a piece of their own.
+        let (tamed, _) = tamed(rows);
+        let fills_all = pieces.log_rates(&tamed, &vec![0.0; rows.len()]).sum().is_finite();
+        solver.fit(
+            &model,
+            pieces.likelihood_fit(&assembly, if fills_all { &tamed } else { rows })?,
+            given,
         )
     })?;
-
-    let estimate = coordinates.estimate(root, rows.used(), |coef, cov| Hazards {
-        knots,
-        coef: coef.clone(),
-        cov: cov.clone(),
-    });
-    Ok(CoxFit { estimate, means })
+    let hazards =
+        Hazards { knots: knots.clone(), coef: estimate.coef.clone(), cov: estimate.cov.clone() };
+    Ok(CoxFit { estimate: estimate.with_model(hazards), means })
 }
 
-fn place(knots: &Knots, rows: &Rows) -> Result<Vec<f64>> {
-    let events = rows.event_values();
+/// The first and the last knot, just outside the times, which were rounded up by at most `step`.
+fn ends(rows: &Rows, step: f64) -> [f64; 2] {
     let (first, last) =
         rows.y.iter().fold((f64::INFINITY, 0.0_f64), |(low, high), &y| (low.min(y), high.max(y)));
     let margin = 1e-6 * (last - first);
     // Events tied at the first time were rounded to it, and need a stretch of hazard before it.
-    let step = match events.iter().filter(|&&time| time == first).count() {
+    let gap = match rows.event_values().iter().filter(|&&time| time == first).count() {
         ..TIED => 0.0,
-        _ => rows.y.iter().filter(|&&y| y > first).fold(first, |step, y| step.min(y - first)),
+        _ => rows.y.iter().filter(|&&y| y > first).fold(f64::INFINITY, |gap, y| gap.min(y - first)),
     };
-    let ends = [first - margin.max(step), last + margin];
+    let stretch = gap.max(step).min(if first > 0.0 { first } else { last });
+    [first - margin.max(stretch), last + margin]
+}
+
+fn place(knots: &Knots, rows: &Rows, ends: [f64; 2], step: f64) -> Result<Vec<f64>> {
+    let events = rows.event_values();
+    let (first, last) =
+        rows.y.iter().fold((f64::INFINITY, 0.0_f64), |(low, high), &y| (low.min(y), high.max(y)));
     let inner = match knots {
         Knots::Automatic => (events.len() / 30).clamp(1, 3),
         Knots::Inner(count) => *count,
@@ -140,7 +147,7 @@ fn place(knots: &Knots, rows: &Rows) -> Result<Vec<f64>> {
     if inner >= MAX_PIECES {
         return Err(invalid("knots", format!("fewer than {MAX_PIECES} inner knots"), inner));
     }
-    let Knots::At(all) = knots else { return Ok(knots_among(events, inner, ends)) };
+    let Knots::At(all) = knots else { return Ok(knots_among(events, inner, ends, step)) };
     let ordered =
         all.len() >= 2 && all.is_sorted_by(|a, b| a < b) && all.iter().all(|knot| knot.is_finite());
     if !ordered || all[0] > first || all[all.len() - 1] < last {

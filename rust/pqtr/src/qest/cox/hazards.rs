@@ -146,7 +146,8 @@ impl Hazards {
             while piece + 1 < rates.ncols() && left > gain(piece) {
                 (left, piece) = (left - gain(piece), piece + 1);
             }
-            self.knots[piece] + left / rates[[i, piece]]
+            // Events at time 0 put the first knot below it.
+            (self.knots[piece] + left / rates[[i, piece]]).max(0.0)
         }))
     }
 

@@ -2,6 +2,7 @@
 
 mod fit;
 mod hazards;
+mod model;
 pub(super) mod piecewise;
 mod rows;
 

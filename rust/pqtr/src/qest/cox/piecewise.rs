@@ -4,7 +4,8 @@
 use ndarray::Array1;
 
 use crate::error::Result;
-use crate::qest::equations::assembly::{Assembly, Channel, RowTerms, joined, rough_root};
+use crate::optimise::maximise_likelihood;
+use crate::qest::equations::assembly::{Assembly, Channel, RowTerms, joined};
 use crate::qest::response::Rows;
 use crate::quantile::order_statistic;
 
@@ -54,7 +55,7 @@ impl Pieces<'_> {
     }
 
     /// The fit without covariates.
-    pub(crate) fn null_fit(self, assembly: &Assembly, rows: &Rows) -> Array1<f64> {
+    fn null_fit(self, assembly: &Assembly, rows: &Rows) -> Array1<f64> {
         joined([
             &Array1::zeros(assembly.design.rank()),
             &self.log_rates(rows, &vec![0.0; rows.len()]),
@@ -62,16 +63,24 @@ impl Pieces<'_> {
     }
 
     pub(crate) fn likelihood_fit(self, assembly: &Assembly, rows: &Rows) -> Result<Array1<f64>> {
-        rough_root(assembly, self.null_fit(assembly, rows), |i, at, out| {
-            let last = self.holding(rows.y[i]);
-            for piece in 0..=last {
-                let (expected, j) =
-                    ((at[0] + at[1 + piece]).exp() * self.at_risk(rows, i, piece), 1 + piece);
-                out.score[j] = expected - f64::from(rows.event[i] && piece == last);
-                out.jacobian[j * at.len() + j] = expected;
-            }
-            sum_into_ratio(out);
-        })
+        let likelihood = |theta: &[f64]| {
+            let hazards: Vec<f64> =
+                theta[assembly.design.rank()..].iter().map(|log| log.exp()).collect();
+            assembly.evaluate(theta, |i, at, out| {
+                let (last, ratio, event) =
+                    (self.holding(rows.y[i]), at[0].exp(), f64::from(rows.event[i]));
+                let mut loss = -event * (at[0] + at[1 + last]);
+                for (j, hazard) in (1..).zip(&hazards[..=last]) {
+                    let expected = ratio * hazard * self.at_risk(rows, i, j - 1);
+                    (out.score[j], out.jacobian[j * at.len() + j]) = (expected, expected);
+                    loss += expected;
+                }
+                out.score[1 + last] -= event;
+                sum_into_ratio(out);
+                Ok(loss)
+            })
+        };
+        maximise_likelihood(likelihood, &assembly.scales(|_| 2.0), self.null_fit(assembly, rows))
     }
 }
 
@@ -86,22 +95,27 @@ pub(crate) fn sum_into_ratio(RowTerms { score, jacobian }: RowTerms) {
 }
 
 /// The distinct values between `low` and `high` that cut the events into `count + 1` equal parts,
-/// with those two at the ends.
-pub(crate) fn knots_among(mut events: Vec<f64>, count: usize, [low, high]: [f64; 2]) -> Vec<f64> {
+/// with those two at the ends. Events at the middle of a rounding `step` are cut at its end.
+pub(crate) fn knots_among(
+    mut events: Vec<f64>,
+    count: usize,
+    [low, high]: [f64; 2],
+    step: f64,
+) -> Vec<f64> {
     let last = events.len() - 1;
     let mut knots = vec![low];
     for j in 1..=count {
         let place = last as f64 * (j as f64 / (count + 1) as f64);
         let [below, above] =
             [place.floor(), place.ceil()].map(|rank| order_statistic(&mut events, rank as usize));
-        knots.push(below + place.fract() * (above - below));
+        knots.push(below + place.fract() * (above - below) + 0.5 * step);
     }
     knots.dedup();
     // Tied events can leave a piece with none; it joins the one before.
     let holds_event = |from: f64, to: f64| events.iter().any(|&event| from <= event && event < to);
     let mut kept = vec![low];
     for &knot in &knots[1..] {
-        if holds_event(kept[kept.len() - 1], knot) {
+        if holds_event(kept[kept.len() - 1], knot) && holds_event(knot, f64::INFINITY) {
             kept.push(knot);
         }
     }

@@ -58,21 +58,14 @@ impl<'a> CoxModel<'a> {
         }
     }
 
-    fn row_within<const ROOM: usize>(
-        &self,
-        i: usize,
-        ratio: f64,
-        hazards: &[f64],
-        out: RowTerms,
-    ) -> f64 {
-        let (knots, count, rows) = (self.pieces.0, self.pieces.count(), self.rows);
+    fn pieces<const ROOM: usize>(&self, ratio: f64, hazards: &[f64]) -> [Piece; ROOM] {
         let beyond = Piece {
             pace: 0.0,
             start: f64::INFINITY,
             gain: 0.0,
             entry: self.table.at(f64::INFINITY),
         };
-        let (mut pieces, mut start) = ([beyond; ROOM], 0.0);
+        let (mut pieces, mut start, knots) = ([beyond; ROOM], 0.0, self.pieces.0);
         for (j, hazard) in hazards.iter().map(|hazard| ratio * hazard).enumerate() {
             pieces[j] = Piece {
                 pace: 1.0 / hazard,
@@ -82,6 +75,39 @@ impl<'a> CoxModel<'a> {
             };
             start += pieces[j].gain;
         }
+        pieces
+    }
+
+    /// Gives what an event adds to a row's equations in the pieces' log hazards, from its piece and
+    /// its cumulative hazard.
+    pub(super) fn jumps<const N: usize, const ROOM: usize>(
+        &self,
+        ratio: f64,
+        hazards: &[f64],
+    ) -> impl Fn(usize, f64) -> [f64; N] {
+        let (pieces, count) = (self.pieces::<ROOM>(ratio, hazards), self.pieces.count());
+        move |piece, hazard| {
+            let (mut from, mut tails, mut jump) =
+                (self.table.at(hazard).above, [[0.0; 2]; N], [0.0; N]);
+            for j in piece..count {
+                let survival = (hazard - pieces[j + 1].start).min(0.0).exp();
+                let to = pieces[j + 1].entry.above.map(|above| above * survival);
+                (tails[j], from) = ([to[0] - from[0], to[1] - from[1]], to);
+            }
+            expand(&pieces[..count], &tails, &mut jump);
+            jump
+        }
+    }
+
+    fn row_within<const ROOM: usize>(
+        &self,
+        i: usize,
+        ratio: f64,
+        hazards: &[f64],
+        out: RowTerms,
+    ) -> f64 {
+        let (knots, count, rows) = (self.pieces.0, self.pieces.count(), self.rows);
+        let pieces = self.pieces::<ROOM>(ratio, hazards);
         let time = |at: f64| {
             let piece = self.pieces.holding(at);
             let hazard = pieces[piece].start + self.pieces.exposure(piece, at) / pieces[piece].pace;

@@ -4,9 +4,10 @@ use ndarray::{Array1, Array2, s};
 
 use super::design::Design;
 use crate::control::Control;
-use crate::error::{Error, Result, unusable};
+use crate::covariance::{Batch, BatchBuilder};
+use crate::error::{Result, unusable};
 use crate::linalg::{add_scaled, dot, mirror_lower, vectorised};
-use crate::optimise::{Evaluation, Newton};
+use crate::optimise::Evaluation;
 
 /// Rows whose multipliers are held at a time.
 const BLOCK: usize = 256;
@@ -24,6 +25,12 @@ pub(crate) enum Channel {
 pub(crate) struct RowTerms<'a> {
     pub score: &'a mut [f64],
     pub jacobian: &'a mut [f64],
+}
+
+impl RowTerms<'_> {
+    pub(crate) fn reborrow(&mut self) -> RowTerms<'_> {
+        RowTerms { score: self.score, jacobian: self.jacobian }
+    }
 }
 
 pub(crate) struct Assembly<'a> {
@@ -110,6 +117,48 @@ impl Assembly<'_> {
             parts.into_iter().fold(Evaluation::zeros(parameters.len()), Evaluation::merged);
         mirror_lower(&mut sums.spread);
         Ok(sums)
+    }
+
+    /// `row(index, predictors, terms, out)` gives a row's observed and expected equations. `terms` is
+    /// scratch space for the first.
+    pub(crate) fn batches(
+        &self,
+        theta: &[f64],
+        row: impl Fn(
+            usize,
+            &[f64],
+            RowTerms,
+            &mut BatchBuilder,
+        ) -> std::result::Result<(), &'static str>
+        + Sync,
+    ) -> Result<Vec<Batch>> {
+        let (count, parameters, channels) =
+            (self.weights.len(), &self.parameters(), self.channels.len());
+        self.control.for_work(count * 1000).map((0..count).step_by(2 * BLOCK), |first| {
+            let rows = first..count.min(first + 2 * BLOCK);
+            let mut out =
+                BatchBuilder::new(parameters.iter().map(|own| own.0).collect(), rows.len());
+            let columns: Vec<_> =
+                parameters.iter().map(|own| own.1.map(|j| self.design.columns.column(j))).collect();
+            let (mut predictors, mut terms) =
+                (vec![0.0; channels], vec![0.0; channels * (channels + 1)]);
+            for i in rows {
+                let factors =
+                    || columns.iter().map(|column| column.map_or(1.0, |column| column[i]));
+                out.start_row(self.weights[i], factors());
+                if self.weights[i] > 0.0 {
+                    predictors.fill(0.0);
+                    terms.fill(0.0);
+                    for ((own, value), factor) in parameters.iter().zip(theta).zip(factors()) {
+                        predictors[own.0] += value * factor;
+                    }
+                    let (score, jacobian) = terms.split_at_mut(channels);
+                    row(i, &predictors, RowTerms { score, jacobian }, &mut out)
+                        .map_err(|why| unusable(why).for_subject(i))?;
+                }
+            }
+            Ok(out.finish())
+        })
     }
 }
 
@@ -204,30 +253,4 @@ fn multiply(out: &mut [f64], a: &[f64], b: &[f64]) {
 /// Parameters from parts, in order.
 pub(crate) fn joined<'a>(parts: impl IntoIterator<Item = &'a Array1<f64>>) -> Array1<f64> {
     parts.into_iter().flatten().copied().collect()
-}
-
-/// Solves likelihood equations to within a standard error, or else stays at `start`.
-pub(crate) fn rough_root(
-    assembly: &Assembly,
-    start: Array1<f64>,
-    row: impl Fn(usize, &[f64], RowTerms) + Sync,
-) -> Result<Array1<f64>> {
-    let equations = |theta: &[f64], _| {
-        assembly.evaluate(theta, |i, at, out| {
-            row(i, at, out);
-            Ok(0.0)
-        })
-    };
-    let newton = Newton {
-        equations: &equations,
-        scales: &assembly.scales(|_| 2.0),
-        tol: 0.5,
-        maxit: 25,
-        observer: None,
-    };
-    match newton.solve(&start) {
-        Ok(root) if root.converged => Ok(root.theta),
-        Ok(_) | Err(Error::Unusable { .. }) => Ok(start),
-        Err(error) => Err(error),
-    }
 }

@@ -1,6 +1,6 @@
 //! A design matrix in orthogonal coordinates, in which no fit depends on the covariates' units.
 
-use ndarray::{Array1, Array2, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, aview1};
 
 use crate::checks::{check_matrix, check_table_memory};
 use crate::control::Control;
@@ -20,6 +20,8 @@ pub(crate) struct Design {
     pub dropped: Vec<usize>,
     /// The length of a coordinate that moves a typical row's predictor by 1.
     pub unit: f64,
+    /// Whether the model has a constant besides these columns.
+    is_centred: bool,
 }
 
 impl Design {
@@ -32,19 +34,13 @@ impl Design {
             |_, length| COLLINEAR * length,
             control,
         )?;
-        let mut to_coefficients = Array2::zeros((design.ncols(), basis.vectors.count()));
-        for (axis, mut column) in
-            Array2::eye(basis.vectors.count()).rows().into_iter().zip(to_coefficients.columns_mut())
-        {
-            column.assign(&Array1::from(basis.coefficients(&axis.to_vec())));
-        }
-        let mut dropped: Vec<usize> = basis.redundant.iter().map(|(index, _)| *index).collect();
-        dropped.sort_unstable();
+        let (to_coefficients, dropped) = (basis.to_coefficients(), basis.dropped());
         Ok(Self {
             columns: basis.vectors,
             to_coefficients,
             dropped,
             unit: (rows.used() as f64).sqrt(),
+            is_centred: false,
         })
     }
 
@@ -63,19 +59,34 @@ impl Design {
             rows.weights.iter().map(|&w| f64::from(w > 0.0) * unit).collect();
         let offset = averager.dot(&centred);
         centred -= &offset;
-        Ok((Self::new(centred.view(), rows, control)?, offset + first))
+        Ok((Self { is_centred: true, ..Self::new(centred.view(), rows, control)? }, offset + first))
     }
 
-    /// Whether the rows with an event fix every coordinate. If not, a coefficient can run off to
+    /// The columns whose coefficients the rows with an event do not fix. These can run off to
     /// infinity, where the censored rows' equations fade into rounding and pass for a root.
-    pub(crate) fn is_fixed_by_events(&self, rows: &Rows, control: &Control) -> Result<bool> {
-        if rows.event.iter().all(|&event| event) {
-            return Ok(true);
+    pub(crate) fn unfixed_by(
+        &self,
+        is_event: impl Fn(usize) -> bool,
+        control: &Control,
+    ) -> Result<Vec<usize>> {
+        let events: Vec<usize> = (0..self.columns.rows()).filter(|&i| is_event(i)).collect();
+        let all = 0..self.to_coefficients.nrows();
+        if events.len() == self.columns.rows() || self.rank() == 0 {
+            return Ok(Vec::new());
+        } else if events.is_empty() {
+            return Ok(all.filter(|j| !self.dropped.contains(j)).collect());
         }
-        let events: Vec<usize> = (0..rows.len()).filter(|&i| rows.event[i]).collect();
-        Ok(Basis::new(self.columns.select_rows(&events), |_, _| 1e-7, control)?
-            .redundant
-            .is_empty())
+        let mut among_events = self.columns.select_rows(&events);
+        for j in (0..self.rank()).filter(|_| self.is_centred) {
+            let first = among_events.column(j)[0];
+            among_events.column_mut(j).iter_mut().for_each(|value| *value -= first);
+        }
+        let free = Basis::new(among_events, |_, _| 1e-7, control)?.redundant;
+        let moves = |j: usize, direction: ArrayView1<f64>| {
+            let own = self.to_coefficients.row(j);
+            own.dot(&direction).powi(2) > 1e-10 * own.dot(&own) * direction.dot(&direction)
+        };
+        Ok(all.filter(|&j| free.iter().any(|(_, direction)| moves(j, aview1(direction)))).collect())
     }
 
     pub(crate) fn rank(&self) -> usize {

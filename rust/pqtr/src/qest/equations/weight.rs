@@ -116,6 +116,10 @@ impl Weight {
         }
     }
 
+    pub(crate) fn is_flat(&self) -> bool {
+        matches!(self.0, Shape::Window([0.0, 1.0], _))
+    }
+
     /// The weight at `tau`, as it is approached from the side of `inside`.
     pub(crate) fn beside(&self, tau: f64, inside: f64) -> f64 {
         self.at(tau + 1e-6 * (inside - tau))

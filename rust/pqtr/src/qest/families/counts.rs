@@ -78,7 +78,13 @@ impl CountModel {
         Ok(((1.0 + log_rate.exp()) * (square - mean * mean).max(0.0)).sqrt())
     }
 
-    pub(super) fn row(&self, count: f64, log_rate: f64, out: RowTerms) -> Result<(), &'static str> {
+    /// Gives the probabilities below the count and at it.
+    pub(super) fn row(
+        &self,
+        count: f64,
+        log_rate: f64,
+        out: RowTerms,
+    ) -> Result<[f64; 2], &'static str> {
         let (mut log_mean, mut growth) = (0.0, 0.0);
         for ([value, _], weight, slope) in
             self.moments.around(log_rate, |at| self.log_moments(at))?
@@ -92,7 +98,7 @@ impl CountModel {
         out.score[0] = factor * excess;
         out.jacobian[0] = 0.5 * rate / factor * excess
             + factor * (growth * mean + entry.below_slope[0] * count * mass);
-        Ok(())
+        Ok([below, mass])
     }
 }
 

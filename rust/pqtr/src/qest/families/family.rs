@@ -21,6 +21,9 @@ pub enum Family {
     /// continuous model unless that disagrees with the fit to the counts, as it does at small rates.
     /// Predictions are always of the continuous model, which equals the count's at whole numbers.
     Poisson,
+    /// `(log k, β)`: a count of mean `μ = exp(x'β + offset)` and variance `μ + μ²/k`. Complete data only.
+    /// Its predictions are continuous, as the Poisson family's are.
+    NegativeBinomial,
     /// `(β_min, β_max)`: uniform between `x'β_min` and `x'β_max`. Complete data only.
     Uniform,
     /// `β`: uniform between 0 and `x'β`. Complete data only.
@@ -32,8 +35,20 @@ impl Family {
         match self {
             Self::Poisson | Self::UniformFromZero => &[Channel::Linear],
             Self::Uniform => &[Channel::Linear; 2],
-            _ => &[Channel::Constant, Channel::Linear],
+            Self::Normal
+            | Self::LogNormal
+            | Self::Gamma
+            | Self::Weibull
+            | Self::NegativeBinomial => &[Channel::Constant, Channel::Linear],
         }
+    }
+
+    pub(super) fn is_count(self) -> bool {
+        matches!(self, Self::Poisson | Self::NegativeBinomial)
+    }
+
+    pub(super) fn takes_censoring(self) -> bool {
+        matches!(self, Self::Normal | Self::LogNormal | Self::Gamma | Self::Weibull)
     }
 
     /// The distribution of scale 1, for the families that have one.

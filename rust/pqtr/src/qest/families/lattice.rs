@@ -5,6 +5,13 @@ use std::sync::OnceLock;
 /// The log rates that a lattice covers: means from 1e-13 to 5e8.
 pub(super) const LOG_RATES: [f64; 2] = [-30.0, 20.0];
 
+pub(super) fn check_log_rate(log_rate: f64) -> Result<(), &'static str> {
+    match (LOG_RATES[0]..LOG_RATES[1]).contains(&log_rate) {
+        true => Ok(()),
+        false => Err("the log rate (any offset must be a logarithm) is outside -30 to 20"),
+    }
+}
+
 pub(super) struct Lattice<T> {
     per_unit: f64,
     /// Each is found when a row first needs it.
@@ -25,9 +32,7 @@ impl<T> Lattice<T> {
         log_rate: f64,
         value_at: impl Fn(f64) -> T,
     ) -> Result<[(&T, f64, f64); 4], &'static str> {
-        if !(LOG_RATES[0]..LOG_RATES[1]).contains(&log_rate) {
-            return Err("the log rate (any offset must be a logarithm) is outside -30 to 20");
-        }
+        check_log_rate(log_rate)?;
         let place = (log_rate - LOG_RATES[0]) * self.per_unit;
         let (first, t) = (place as usize, place - (place as usize) as f64);
         let (a, b, c, d) = (t + 1.0, t, t - 1.0, t - 2.0);

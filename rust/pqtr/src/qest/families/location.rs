@@ -51,6 +51,11 @@ impl LocationModel {
         (score, [[a, b], [c, d]], width * (score[1] - y * score[0]))
     }
 
+    /// What an event at this standardised response adds to the equations in (location, width).
+    pub(super) fn jump(&self, at: f64) -> [f64; 2] {
+        self.table.at(at).above
+    }
+
     /// The predictors are `log σ` and the mean; `sigma` is the same for every row.
     pub(super) fn normal_row(
         &self,

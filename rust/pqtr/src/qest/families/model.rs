@@ -5,10 +5,12 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 use super::counts::middle_of_step;
 use super::family::Family;
 use super::lattice::LOG_RATES;
+use super::negative_binomial;
 use super::poisson;
 use crate::checks::{check_count, check_vector};
 use crate::error::{Result, invalid};
 use crate::qest::equations::assembly::Channel;
+use crate::qest::equations::balanced::golden_fraction;
 use crate::qest::estimate::Estimate;
 use crate::qest::prediction::{Distribution, in_use};
 use crate::qest::response::{check_design, check_levels, check_not_nan};
@@ -64,7 +66,9 @@ impl FamilyModel {
             Family::Uniform | Family::UniformFromZero => {
                 ("rows whose upper end is above the lower", |[low, high]| high <= low)
             }
-            Family::Poisson => ("rows with a log rate below 20", |[_, rate]| *rate > LOG_RATES[1]),
+            Family::Poisson | Family::NegativeBinomial => {
+                ("rows with a log rate below 20", |[_, rate]| *rate > LOG_RATES[1])
+            }
             _ => ("rows with a finite predictor", |[_, value]| !value.is_finite()),
         };
         match rows.iter().position(is_outside) {
@@ -82,8 +86,18 @@ impl FamilyModel {
     ) -> Result<Array2<f64>> {
         check_levels(levels, design.nrows())?;
         let rows = self.predictors(design, offset)?;
-        if self.family == Family::Poisson {
-            return Ok(poisson::quantiles(rows.iter().map(|row| row[1]), levels));
+        if self.family.is_count() {
+            const PER_UNIT: f64 = 160.0;
+            let quantile = |log_mean: f64, level: f64| match self.family {
+                Family::Poisson => poisson::quantile(log_mean, level),
+                _ => negative_binomial::quantile(log_mean, level, self.coef[0].exp()),
+            };
+            return Ok(poisson::quantiles(
+                rows.iter().map(|row| row[1]),
+                levels,
+                PER_UNIT,
+                quantile,
+            ));
         }
         let standard = self.family.standard(self.coef[0]);
         let shared: Vec<f64> = levels
@@ -100,7 +114,7 @@ impl FamilyModel {
         }))
     }
 
-    /// The mean of each row; for the Poisson family, that of the count.
+    /// The mean of each row; for a family of counts, that of the count.
     pub fn means(
         &self,
         design: ArrayView2<f64>,
@@ -110,6 +124,7 @@ impl FamilyModel {
             Family::Normal => last,
             Family::Uniform | Family::UniformFromZero => 0.5 * (first + last),
             Family::Poisson | Family::Gamma => (first + last).exp(),
+            Family::NegativeBinomial => last.exp(),
             Family::LogNormal => (last + 0.5 * (2.0 * first).exp()).exp(),
             Family::Weibull => (last + libm::lgamma(1.0 + (-first).exp())).exp(),
         };
@@ -135,16 +150,13 @@ impl FamilyModel {
         offset: Option<ArrayView1<f64>>,
         y: ArrayView1<f64>,
     ) -> Result<Array1<f64>> {
-        /// Its multiples fill a step evenly, and repeat no user's random numbers.
-        const GOLDEN_RATIO: f64 = 0.6180339887498949;
         let cdf = |y: ArrayView1<f64>| Ok(self.continuous_distribution(design, offset, y)?.cdf);
-        if self.family != Family::Poisson {
+        if !self.family.is_count() {
             return cdf(y);
         }
         let counts = y.mapv(if self.whole_counts { f64::round } else { f64::floor });
         let (low, high) = (cdf(counts.view())?, cdf((counts + 1.0).view())?);
-        let within = |i: usize| ((i + 1) as f64 * GOLDEN_RATIO).fract();
-        Ok(Array1::from_shape_fn(y.len(), |i| low[i] + (high[i] - low[i]) * within(i)))
+        Ok(Array1::from_shape_fn(y.len(), |i| low[i] + (high[i] - low[i]) * golden_fraction(i)))
     }
 
     fn continuous_distribution(
@@ -163,6 +175,7 @@ impl FamilyModel {
                 (normal_tails((y - last) / sigma)[0], normal_density((y - last) / sigma) / sigma)
             }
             (Family::Poisson, _) => poisson::distribution(y, last),
+            (Family::NegativeBinomial, _) => negative_binomial::distribution(y, last, first.exp()),
             (_, Some(_)) if y <= 0.0 => (0.0, 0.0),
             (_, Some(standard)) => {
                 (standard.tails(y.ln() - last)[0], standard.density(y.ln() - last) / y)

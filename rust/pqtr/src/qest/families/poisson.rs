@@ -23,17 +23,24 @@ pub(super) fn distribution(t: f64, log_rate: f64) -> (f64, f64) {
     (here[0], rise(here, tails(t + step, log_rate)) / step)
 }
 
-/// A row of quantiles for each log rate.
+/// The continuous quantile.
+pub(super) fn quantile(log_rate: f64, level: f64) -> f64 {
+    let Span { low, high, .. } = span(log_rate);
+    find_level(|t| tails(t, log_rate), level, [(2.0 * low - high).max(0.0), 2.0 * high - low])
+}
+
+/// A row of quantiles for each log rate, interpolated between so many for each unit of log rate.
 pub(super) fn quantiles(
     log_rates: impl ExactSizeIterator<Item = f64>,
     levels: &[f64],
+    per_unit: f64,
+    quantile: impl Fn(f64, f64) -> f64,
 ) -> Array2<f64> {
     let logs_at = |log_rate: f64| -> Vec<f64> {
-        let Span { low, high, .. } = span(log_rate);
-        let range = [(2.0 * low - high).max(0.0), 2.0 * high - low];
-        levels.iter().map(|&p| find_level(|t| tails(t, log_rate), p, range).ln()).collect()
+        levels.iter().map(|&level| quantile(log_rate, level).ln()).collect()
     };
-    let (mut logs, lattice) = (Array2::zeros((log_rates.len(), levels.len())), Lattice::new(160.0));
+    let (mut logs, lattice) =
+        (Array2::zeros((log_rates.len(), levels.len())), Lattice::new(per_unit));
     for (mut row, log_rate) in logs.outer_iter_mut().zip(log_rates) {
         let mut add = |values: &[f64], weight: f64| {
             row.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
@@ -57,8 +64,15 @@ pub(super) fn span(log_rate: f64) -> Span {
 /// The integrals of the quantile function's derivative, of 1, and of the quantile less the rate.
 pub(super) struct PoissonModel<'a> {
     weight: &'a Weight,
-    /// Each with its entry at level 0.
-    tables: Lattice<(Table<3>, Entry<3>)>,
+    tables: Lattice<AtRate>,
+}
+
+struct AtRate {
+    table: Table<3>,
+    /// Its entry at level 0.
+    origin: Entry<3>,
+    /// The standard deviation of the equation.
+    spread: f64,
 }
 
 impl<'a> PoissonModel<'a> {
@@ -66,7 +80,7 @@ impl<'a> PoissonModel<'a> {
         Self { weight, tables: Lattice::new(3.0) }
     }
 
-    fn table(&self, log_rate: f64) -> (Table<3>, Entry<3>) {
+    fn table(&self, log_rate: f64) -> AtRate {
         let table = Table::new(span(log_rate), Key::Level, self.weight, |t| {
             let (_, density) = distribution(t, log_rate);
             let slope = if density > 0.0 { log_gamma_density(t, log_rate) / density } else { 0.0 };
@@ -78,7 +92,14 @@ impl<'a> PoissonModel<'a> {
             }
         });
         let origin = table.at(-1.0);
-        (table, origin)
+        let squares = (0..32)
+            .map(|k| (origin.above[0] - table.at((f64::from(k) + 0.5) / 32.0).below[0]).powi(2));
+        AtRate { spread: (squares.sum::<f64>() / 32.0).sqrt(), table, origin }
+    }
+
+    pub(super) fn spread(&self, log_rate: f64) -> Result<f64, &'static str> {
+        let tables = self.tables.around(log_rate, |at| self.table(at))?;
+        Ok(tables.iter().map(|(own, weight, _)| weight * own.spread).sum())
     }
 
     /// `log_gamma` is `ln Γ(y)`, which no iteration changes.
@@ -93,7 +114,7 @@ impl<'a> PoissonModel<'a> {
         let (rate, level) = (log_rate.exp(), tails(y, log_rate)[0]);
         let level_change = -(y * log_rate - rate - log_gamma).exp();
         let mut loss = 0.0;
-        for ((table, origin), weight, weight_change) in tables {
+        for (AtRate { table, origin, .. }, weight, weight_change) in tables {
             let entry = table.at(level);
             let [score, one, excess] = std::array::from_fn(|k| origin.above[k] - entry.below[k]);
             out.score[0] += weight * score;

@@ -28,6 +28,15 @@ pub(super) struct Standard {
 }
 
 impl Standard {
+    pub(super) fn check(self) -> Result<()> {
+        match (1e-3..1e8).contains(&self.shape)
+            || matches!(self.kind, Kind::LogNormal if self.shape < 1.0)
+        {
+            true => Ok(()),
+            false => Err(unusable(format!("the shape is {}", self.shape))),
+        }
+    }
+
     pub(super) fn tails(self, log: f64) -> [f64; 2] {
         match self.kind {
             Kind::Gamma => gamma_tails(self.shape, log),
@@ -107,11 +116,7 @@ pub(super) struct ScaleModel {
 
 impl ScaleModel {
     pub(super) fn new(standard: Standard, weight: &Weight) -> Result<Self> {
-        if !(1e-3..1e8).contains(&standard.shape)
-            && !matches!(standard.kind, Kind::LogNormal if standard.shape < 1.0)
-        {
-            return Err(unusable(format!("the shape is {}", standard.shape)));
-        }
+        standard.check()?;
         let table = Table::new(standard.span(), Key::Variable, weight, |log| {
             let (tails, density, q) = (standard.tails(log), standard.density(log), log.exp());
             let [first, second] = standard.drift(log, tails, density);
@@ -123,6 +128,12 @@ impl ScaleModel {
             }
         });
         Ok(Self { origin: table.at(f64::NEG_INFINITY), table })
+    }
+
+    /// What an event at this logarithm adds to the equations of a row of scale 1.
+    pub(super) fn jump(&self, log: f64) -> [f64; 2] {
+        let [by_scale, by_shape, ..] = self.table.at(log).above;
+        [by_shape, by_scale]
     }
 
     /// The predictors are the log shape and the log scale; `logs` holds the logarithms of the rows.

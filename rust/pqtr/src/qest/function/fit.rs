@@ -2,15 +2,19 @@
 
 use ndarray::{Array1, Array2, ArrayView2, aview1};
 
+use super::ends::EndEquations;
 use super::grid::{Grid, GridEquations};
 use super::quantiles::{QuantileFunction, chunks, evaluate, quantiles};
 use super::start::{check_rows_are_separate, improve, natural_scales};
+use crate::covariance::{Batch, Coordinates};
 use crate::error::{Error, Result, invalid};
 use crate::linalg::{cholesky_and_inverse, scatter};
-use crate::optimise::Root;
-use crate::qest::estimate::{Coordinates, Estimate, Settings};
+use crate::optimise::{Evaluation, Root, if_usable, maximise_likelihood};
+use crate::qest::estimate::Estimate;
 use crate::qest::prediction::in_use;
 use crate::qest::response::{Response, Rows, refuse_offset};
+use crate::qest::settings::Settings;
+use crate::qest::solving::{Kernel, Model, Solver};
 
 /// Stands for the caller's function in its [`Estimate`].
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +34,7 @@ impl Estimate<UserFunction> {
 
 /// Fits a quantile function from [`Settings::start`], whose length is the number of parameters.
 ///
-/// A NaN in the start asks for one from the data, as does a start that fails. Only that uses
+/// A NaN in the start asks for one from the data, which also chooses the weighting. Only that uses
 /// `covariates`: a row for each response, and perhaps no column.
 ///
 /// ```
@@ -62,44 +66,144 @@ pub fn fit_function(
             format!("{given:?}"),
         ));
     }
-    let rows = &Rows::new(response)?;
+    let mut rows = Rows::new(response)?;
+    let rounding = settings.rounding(&rows, response.event.is_some());
+    rounding.apply(&mut rows, f64::NEG_INFINITY);
+    let rows = &rows;
     rows.check_room(given.len())?;
     let grid = &Grid::new(settings.ntau, &settings.weight);
     let start = in_use(aview1(given));
     let first = chunks(rows.len()).next().unwrap_or_default();
     grid.observe(&evaluate(function, &start.to_vec(), first.clone(), grid.levels())?, rows, first)?;
     check_rows_are_separate(function, &start.to_vec(), rows.len())?;
-    let from_data =
-        |rows: &Rows| improve(function, start.clone(), covariates, rows, &settings.control);
+    let model = Supplied { function, grid, rows, settings };
+    let coordinates = &Coordinates::new(Array2::eye(given.len()), Vec::new())?;
+    let solver = Solver { rows, settings, coordinates, rounding, unfixed: Vec::new() };
     let is_complete = !settings.restart && given.iter().all(|value| !value.is_nan());
-    let first = if is_complete { start.clone() } else { from_data(rows)? };
-    // Few rows are at risk early on under truncation, so a start that ignores it can be the better.
-    let untruncated = Rows { entry: vec![f64::NEG_INFINITY; rows.len()], ..rows.clone() };
-    let fallbacks =
-        [is_complete.then_some(rows), (untruncated.entry != rows.entry).then_some(&untruncated)];
+    let pilot = match is_complete && settings.maxit == Some(0) {
+        true => start.clone(),
+        false => model.pilot(start.clone(), covariates)?,
+    };
+    let found = solver.fit(&model, pilot, is_complete.then(|| start.clone()))?;
+    if found.converged || settings.maxit.is_some() || start.iter().all(|&value| value == 0.0) {
+        return Ok(found.with_model(UserFunction));
+    }
+    // A start that is far enough off misleads the pilot too.
+    let afresh = model
+        .pilot(Array1::zeros(given.len()), covariates)
+        .and_then(|pilot| solver.fit(&model, pilot, None));
+    Ok(if_usable(afresh)?
+        .filter(|afresh| afresh.converged)
+        .unwrap_or(found)
+        .with_model(UserFunction))
+}
 
-    let steps_at = |theta: &Array1<f64>| -> Result<_> {
-        let scales = natural_scales(function, theta, rows.len())?;
-        Ok((scales.iter().map(|scale| scale * settings.deriv_step).collect(), scales))
-    };
-    let attempt = |start: Array1<f64>| {
-        let (steps, scales) = steps_at(&start)?;
-        let equations = GridEquations { function, grid, rows, steps, control: &settings.control };
-        settings.solve(&|theta, exact| equations.evaluate(theta, exact), &scales, [Ok(start)])
-    };
-    let starts = std::iter::once(Ok(first)).chain(fallbacks.into_iter().flatten().map(from_data));
-    let mut root = settings.first_root(starts.map(|start| attempt(start?)))?;
-    let equations = GridEquations {
-        function,
-        grid,
-        rows,
-        steps: steps_at(&root.theta)?.0,
-        control: &settings.control,
-    };
-    let smooth = !root.converged || confirm_jacobian(&equations, &mut root)?;
+struct Supplied<'a> {
+    function: &'a dyn QuantileFunction,
+    grid: &'a Grid,
+    rows: &'a Rows,
+    settings: &'a Settings<'a>,
+}
 
-    let unchanged = Coordinates::new(Array2::eye(given.len()), Vec::new())?;
-    Ok(Estimate { smooth, ..unchanged.estimate(root, rows.used(), |_, _| UserFunction) })
+impl Supplied<'_> {
+    /// A consistent estimate: quantiles matched without the model, and then under censoring or
+    /// truncation the likelihood's.
+    fn pilot(&self, start: Array1<f64>, covariates: ArrayView2<f64>) -> Result<Array1<f64>> {
+        let matched = |rows: &Rows| {
+            improve(self.function, start.clone(), covariates, rows, &self.settings.control)
+        };
+        if self.rows.is_complete() {
+            return matched(self.rows);
+        }
+        // Few rows are at risk early on under truncation, so a start that ignores it can be the better.
+        let untruncated =
+            Rows { entry: vec![f64::NEG_INFINITY; self.rows.len()], ..self.rows.clone() };
+        let mut best = (matched(self.rows)?, f64::INFINITY);
+        let others =
+            (untruncated.entry != self.rows.entry).then(|| matched(&untruncated)).transpose()?;
+        for theta in [best.0.clone(), start.clone()].into_iter().chain(others) {
+            match self.ends(&theta).and_then(|ends| ends.likelihood(&theta.to_vec())) {
+                Ok(at) if at.loss < best.1 => best = (theta, at.loss),
+                Ok(_) | Err(Error::Unusable { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let (ends, scales) = (self.ends(&best.0)?, self.scales(&best.0)?);
+        maximise_likelihood(|theta| ends.likelihood(theta), &scales, best.0)
+    }
+
+    fn steps(&self, theta: &Array1<f64>) -> Result<Vec<f64>> {
+        Ok(self.scales(theta)?.iter().map(|scale| scale * self.settings.deriv_step).collect())
+    }
+
+    fn on_grid(&self, theta: &Array1<f64>) -> Result<GridEquations<'_>> {
+        let Self { function, grid, rows, settings } = *self;
+        Ok(GridEquations {
+            function,
+            grid,
+            rows,
+            steps: self.steps(theta)?,
+            control: &settings.control,
+        })
+    }
+
+    fn ends(&self, theta: &Array1<f64>) -> Result<EndEquations<'_>> {
+        let Self { function, rows, settings, .. } = *self;
+        Ok(EndEquations { function, rows, steps: self.steps(theta)?, control: &settings.control })
+    }
+}
+
+impl Model for Supplied<'_> {
+    fn root(
+        &self,
+        kernel: Kernel,
+        start: &Array1<f64>,
+        settings: &Settings,
+    ) -> Result<(Root, bool)> {
+        let scales = &self.scales(start)?;
+        if let Kernel::Balanced(taper) = kernel {
+            let ends = self.ends(start)?;
+            return Ok((
+                settings.root(&|theta, exact| ends.evaluate(taper, theta, exact), scales, start)?,
+                true,
+            ));
+        }
+        let equations = self.on_grid(start)?;
+        let mut root =
+            settings.root(&|theta, exact| equations.evaluate(theta, exact), scales, start)?;
+        let smooth = !root.converged || confirm_jacobian(&self.on_grid(&root.theta)?, &mut root)?;
+        Ok((root, smooth))
+    }
+
+    fn batches(&self, kernel: Kernel, theta: &[f64]) -> Result<Vec<Batch>> {
+        let at = &Array1::from(theta.to_vec());
+        let ends = self.ends(at)?;
+        match kernel {
+            Kernel::Balanced(taper) => ends.batches(theta, |_, found| Ok(found.balanced(taper))),
+            Kernel::Published => {
+                let grid = self.on_grid(at)?;
+                ends.batches(theta, |range, found| grid.terms(theta, range, &found.node_levels()))
+            }
+        }
+    }
+
+    fn evaluate(&self, kernel: Kernel, theta: &[f64]) -> Result<Evaluation> {
+        let at = &Array1::from(theta.to_vec());
+        match kernel {
+            Kernel::Published => self.on_grid(at)?.evaluate(theta, false),
+            Kernel::Balanced(taper) => self.ends(at)?.evaluate(taper, theta, false),
+        }
+    }
+
+    fn loss(&self, theta: &[f64]) -> Result<f64> {
+        let Self { function, grid, rows, settings } = *self;
+        GridEquations { function, grid, rows, steps: Vec::new(), control: &settings.control }
+            .loss(theta)
+    }
+
+    fn scales(&self, theta: &Array1<f64>) -> Result<Vec<f64>> {
+        natural_scales(self.function, theta, self.rows.len())
+    }
 }
 
 /// Compares the Jacobian with a difference of the equations, over a tenth of a standard error. If

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView1, ArrayView2, Axis, aview1};
+use ndarray::{Array2, Array3, ArrayView1, ArrayView2, Axis, aview1};
 
+use super::ends::Terms;
 use super::quantiles::{QuantileFunction, chunks, evaluate};
 use crate::control::Control;
 use crate::error::{Result, unusable};
@@ -116,7 +117,7 @@ impl Grid {
 
     /// Takes `A = ∫ w h` and `C = ∫ A` by trapezoids, into `sums`, and reads the row off them.
     fn integrate(&self, h: &[f64], row: &Observed, sums: &mut [[f64; 2]]) -> Integral {
-        let (first, last) = (self.levels[0], self.levels[self.cells.len()]);
+        let first = self.levels[0];
         let mut a = first * self.first * h[0];
         let mut c = 0.5 * first * a;
         sums[0] = [a, c];
@@ -127,21 +128,31 @@ impl Grid {
             c += 0.5 * (levels[1] - levels[0]) * (a + next);
             (a, *sums) = (next, [next, c]);
         }
-        let total = c + (1.0 - last) * a;
-        // `A`, or with `mean` its mean over the levels above; the slope; and the pace of the level.
-        let read = |Place { cell, fraction, level, density }: Place, mean: bool| {
-            let [start, end] = [cell, cell + 1].map(|k| sums[k][usize::from(mean)]);
-            let (value, slope) = (
-                start + fraction * (end - start),
-                (end - start) / (self.levels[cell + 1] - self.levels[cell]),
-            );
-            let pace = -density * (h[cell] + fraction * (h[cell + 1] - h[cell]));
-            let above = (total - value) / (1.0 - level);
-            if mean { [above, (above - slope) / (1.0 - level), pace] } else { [value, slope, pace] }
-        };
-        let ([at_y, by_y, y_pace], [at_z, by_z, z_pace]) =
-            (read(row.y, !row.event), row.entry.map_or([total, 0.0, 0.0], |z| read(z, true)));
+        let read = |place: Place, mean: bool| self.read(h, sums, place, mean);
+        let ([at_y, by_y, y_pace], [at_z, by_z, z_pace]) = (
+            read(row.y, !row.event),
+            row.entry.map_or([self.total(sums), 0.0, 0.0], |z| read(z, true)),
+        );
         Integral { value: at_z - at_y, slopes: [-by_y, by_z], paces: [y_pace, z_pace] }
+    }
+
+    /// `C(1)`.
+    fn total(&self, sums: &[[f64; 2]]) -> f64 {
+        let ([a, c], last) = (sums[self.cells.len()], self.levels[self.cells.len()]);
+        c + (1.0 - last) * a
+    }
+
+    /// `A`, or with `mean` its mean over the levels above; the slope; and the pace of the level.
+    fn read(&self, h: &[f64], sums: &[[f64; 2]], place: Place, mean: bool) -> [f64; 3] {
+        let Place { cell, fraction, level, density } = place;
+        let [start, end] = [cell, cell + 1].map(|k| sums[k][usize::from(mean)]);
+        let (value, slope) = (
+            start + fraction * (end - start),
+            (end - start) / (self.levels[cell + 1] - self.levels[cell]),
+        );
+        let pace = -density * (h[cell] + fraction * (h[cell + 1] - h[cell]));
+        let above = (self.total(sums) - value) / (1.0 - level);
+        if mean { [above, (above - slope) / (1.0 - level), pace] } else { [value, slope, pace] }
     }
 
     /// The integral for each row, of `h(row, level)`.
@@ -183,15 +194,72 @@ impl GridEquations<'_> {
         })
     }
 
+    pub(super) fn loss(&self, theta: &[f64]) -> Result<f64> {
+        let of_chunk = |range: Range<usize>| {
+            let centre = self.moved(theta, range.clone(), &[], 0.0)?;
+            Ok(self.chunk_loss(
+                &centre,
+                &self.grid.observe(&centre, self.rows, range.clone())?,
+                range,
+            ))
+        };
+        chunks(self.rows.len()).map(of_chunk).sum()
+    }
+
+    fn chunk_loss(&self, centre: &Array2<f64>, observed: &[Observed], range: Range<usize>) -> f64 {
+        let losses =
+            self.grid.integrate_rows(observed, [centre], |i, [q]| q - self.rows.y[range.start + i]);
+        losses.iter().zip(&self.rows.weights[range]).map(|(row, weight)| weight * row.value).sum()
+    }
+
+    /// The quantiles with some `parameters` a step up or down.
+    fn moved(
+        &self,
+        theta: &[f64],
+        range: Range<usize>,
+        parameters: &[usize],
+        sign: f64,
+    ) -> Result<Array2<f64>> {
+        self.control.check()?;
+        let mut theta = theta.to_vec();
+        parameters.iter().for_each(|&j| theta[j] += sign * self.steps[j]);
+        evaluate(self.function, &theta, range, self.grid.levels())
+    }
+
+    /// Each row's equations, and what an event at each of its `levels` would add to them.
+    pub(super) fn terms(
+        &self,
+        theta: &[f64],
+        range: Range<usize>,
+        levels: &Array2<f64>,
+    ) -> Result<Terms> {
+        let (grid, (count, nodes)) = (self.grid, levels.dim());
+        let observed =
+            grid.observe(&self.moved(theta, range.clone(), &[], 0.0)?, self.rows, range.clone())?;
+        let (mut scores, mut jumps) =
+            (Array2::zeros((count, theta.len())), Array3::zeros((count, nodes, theta.len())));
+        let places = levels.mapv(|level| grid.place(&grid.levels, level));
+        let mut sums = vec![[0.0; 2]; grid.levels.len()];
+        for j in 0..theta.len() {
+            let [up, down] = [1.0, -1.0].map(|sign| self.moved(theta, range.clone(), &[j], sign));
+            let slopes = (up? - down?) / (2.0 * self.steps[j]);
+            for (i, (row, h)) in observed.iter().zip(slopes.rows()).enumerate() {
+                let h = h.to_slice().expect("`evaluate` gives contiguous rows");
+                scores[[i, j]] = grid.integrate(h, row, &mut sums).value;
+                for k in 0..nodes {
+                    let read = |mean: bool| grid.read(h, &sums, places[[i, k]], mean)[0];
+                    jumps[[i, k, j]] = read(true) - read(false);
+                }
+            }
+        }
+        Ok(Terms { scores, jumps })
+    }
+
     fn chunk(&self, theta: &[f64], range: Range<usize>, exact: bool) -> Result<Evaluation> {
         let (grid, steps, size) = (self.grid, &self.steps, theta.len());
         let (weights, y) = (&self.rows.weights[range.clone()], &self.rows.y[range.clone()]);
-        let moved = |parameters: &[usize], sign: f64| {
-            self.control.check()?;
-            let mut theta = theta.to_vec();
-            parameters.iter().for_each(|&j| theta[j] += sign * steps[j]);
-            evaluate(self.function, &theta, range.clone(), grid.levels())
-        };
+        let moved =
+            |parameters: &[usize], sign: f64| self.moved(theta, range.clone(), parameters, sign);
         let centre = moved(&[], 0.0)?;
         let observed = grid.observe(&centre, self.rows, range.clone())?;
         let total = |integrals: Vec<Integral>| {
@@ -205,7 +273,7 @@ impl GridEquations<'_> {
             };
 
         let mut sums = Evaluation { exact: exact || size == 1, ..Evaluation::zeros(size) };
-        sums.loss = total(grid.integrate_rows(&observed, [&centre], |i, [q]| q - y[i]));
+        sums.loss = self.chunk_loss(&centre, &observed, range.clone());
         let (mut firsts, mut bends) = (Vec::new(), Vec::new());
         for j in 0..size {
             let (up, down, pace) = (moved(&[j], 1.0)?, moved(&[j], -1.0)?, 0.5 / steps[j]);

@@ -1,5 +1,6 @@
 //! A quantile function that the caller supplies.
 
+mod ends;
 mod fit;
 mod grid;
 mod quantiles;

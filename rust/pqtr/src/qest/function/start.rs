@@ -122,7 +122,7 @@ fn estimate_levels(
         (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max));
     let events = rows.event_values();
     let breaks = (events.len() / (10 * (design.rank() + 1))).clamp(1, 10);
-    let knots = knots_among(events, breaks, [low - 1e-6 * (high - low), high]);
+    let knots = knots_among(events, breaks, [low - 1e-6 * (high - low), high], 0.0);
     let pieces = Pieces(&knots);
     let assembly =
         Assembly { design: &design, channels: &pieces.channels(), weights: &rows.weights, control };
