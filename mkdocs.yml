@@ -7,7 +7,7 @@ theme:
 nav:
   - index.md
   - PQTR: [pqtr.md, refined.md, inference.md, data.md, sklearn.md, method.md]
-  - q-estimation.md
+  - Tables: [formulas.md, quantile-regression.md, q-estimation.md]
   - targeted-pcr.md
   - rust.md
   - performance.md

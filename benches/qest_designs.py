@@ -18,7 +18,7 @@ from timing import Array, header, row
 
 FAMILIES = {"Weibull": Qweibull(), "log-normal": Qlognormal(), "gamma": Qgamma(), "normal": Qnorm()}
 MODELS = [*FAMILIES, "Cox"]
-SAMPLES = int(os.environ.get("PQTR_SAMPLES", 1000))
+SAMPLES = int(os.environ.get("PQTR_SAMPLES", 500))
 
 
 class Design(NamedTuple):

@@ -145,6 +145,7 @@ def test_categories_of_numbers_stay_categories():
         ("b", "<0.1", "'<0.1' for (row|subject) 70"),
         ("b", "#DIV/0!", "'#DIV/0!' for (row|subject) 70"),
         ("g", "york ", "two ways, 'york' for .* and 'york ' for (row|subject) 70"),
+        ("g", "york\u200e", "two ways, 'york' for"),
         ("g", "Bath", "two ways, 'Bath' for (row|subject) 70 and 'bath'"),
     ],
 )
@@ -164,6 +165,7 @@ def test_a_mistyped_cell_is_named(read, column, cell, message):
         ("y ~ factor(a)", r"write C\(x\)"),
         ("y ~ ns(a, 3)", r"write cr\("),
         ("y ~ G", "did you mean 'g'"),
+        ("y ~ weight", r"the table has \['a', 'b'"),
         ("y ~ empty", "'empty' is empty"),
         ("y ~ I(a - a.mean())", r"a\.mean\(\)\) changes with the other rows"),
         ("y ~ a.rank()", "changes with the other rows"),

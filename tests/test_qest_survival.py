@@ -203,3 +203,11 @@ def test_a_piece_may_hold_only_wild_times():
     data = weibull_rows(1000, 0.9)
     spoilt = data.assign(t=np.where(data["id"] % 40 == 0, 100 + data["t"], data["t"]))
     assert qcoxph("Surv(t, d) ~ x", spoilt, knots=[0, 1, 90, 200]).converged
+
+
+def test_a_start_cannot_lead_along_the_ridge_that_late_entry_leaves():
+    data = pd.read_csv(real_file("rotterdam.csv"))
+    given = ("Surv(age, age2, death) ~ size + nodes + grade", data, Qnorm())
+    fit = qest(*given)
+    for start in fit.coef + 3 * fit.std_errors * np.random.default_rng(0).normal(size=(8, 5)):
+        assert_close(qest(*given, start=start).coef, fit.coef, 1e-6)

@@ -152,7 +152,8 @@ class Column(NamedTuple):
 
 
 def _spelling(level: Any, fold: bool = True) -> str:
-    text = " ".join(unicodedata.normalize("NFKC", str(level)).replace("\u200b", "").split())
+    words = unicodedata.normalize("NFKC", str(level)).split()
+    text = " ".join("".join(filter(str.isprintable, word)) for word in words).strip()
     return text.casefold() if fold else text
 
 

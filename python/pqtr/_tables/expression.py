@@ -3,6 +3,7 @@
 import ast
 import builtins
 import difflib
+import reprlib
 import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -81,6 +82,8 @@ class Scope:
         folded = {own.strip().casefold(): own for own in self.columns}
         near = [] if is_called else difflib.get_close_matches(name.casefold(), folded, 1)
         advice = _FROM_R.get(name) or (near and f"did you mean {folded[near[0]]!r}?")
+        if not (advice or is_called):
+            advice = f"the table has {reprlib.repr(list(self.columns))}"
         problem = (
             f"{name}() terms are not supported"
             if is_called

@@ -2,7 +2,7 @@
 
 use pqtr::ndarray::{Array1, Array2, array, s};
 use pqtr::qest::{self, Band, Family, Knots, Response, Settings};
-use pqtr::{Place, Result, RqOptions, rq};
+use pqtr::{CovType, Place, Result, RqOptions, rq};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -107,14 +107,14 @@ fn rq_recovers_a_quantile_and_clusters_undo_copies() -> Result<()> {
     let design = Array2::from_shape_fn((4 * ROWS, 2), |(i, j)| [1.0, pairs[i / 4][0]][j]);
     let y = Array1::from_shape_fn(4 * ROWS, |i| (1.0 + pairs[i / 4][0]) * pairs[i / 4][1]);
 
-    let options = RqOptions { cluster: Some(&cluster), ..RqOptions::default() };
+    let plain = RqOptions { cov_type: CovType::Sandwich, ..RqOptions::default() };
+    let options = RqOptions { cluster: Some(&cluster), ..plain.clone() };
     let copies = &rq(design.view(), y.view(), &[0.25], &options)?[0];
-    let once =
-        &rq(design.slice(s![..;4, ..]), y.slice(s![..;4]), &[0.25], &RqOptions::default())?[0];
+    let once = &rq(design.slice(s![..;4, ..]), y.slice(s![..;4]), &[0.25], &plain)?[0];
     for (copies, once) in copies.wald().iter().zip(once.wald()) {
         let [lower, upper] = once.interval(0.999)?;
         assert!(lower < 0.25 && 0.25 < upper);
-        assert!((copies.std_error / once.std_error - 1.0).abs() < 0.15);
+        assert!((copies.std_error / once.std_error - 1.0).abs() < 0.05);
     }
     Ok(())
 }

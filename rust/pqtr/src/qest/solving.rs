@@ -151,7 +151,7 @@ impl Solver<'_> {
         }
         let near_pilot = if_usable(model.evaluate(Kernel::Balanced(taper), &pilot.to_vec()))?;
         let doubt = |found: &Estimate<()>| match &near_pilot {
-            _ if !found.converged => 1.0,
+            _ if !(found.converged && found.identified) => 1.0,
             Some(at) => self.disagreement(at, &pilot, found),
             None => 0.0,
         };
@@ -204,7 +204,24 @@ impl Solver<'_> {
             .unwrap_or(first))
     }
 
+    /// The last of the `starts` is the pilot. Where truncation flattens the equations, another can
+    /// lead to a root far from it, which gives way to the pilot's own.
     fn solve_balanced(
+        &self,
+        model: &impl Model,
+        taper: Taper,
+        starts: &[Array1<f64>],
+    ) -> Result<Estimate<()>> {
+        let found = self.solve_widening(model, taper, starts)?;
+        let ([_, pilot], true) = (starts, found.converged) else { return Ok(found) };
+        let at = if_usable(model.evaluate(Kernel::Balanced(taper), &pilot.to_vec()))?;
+        if at.is_none_or(|at| self.disagreement(&at, pilot, &found) == 0.0) {
+            return Ok(found);
+        }
+        Ok(found.towards(if_usable(self.solve_widening(model, taper, &starts[1..]))?, 1.0))
+    }
+
+    fn solve_widening(
         &self,
         model: &impl Model,
         taper: Taper,
@@ -221,10 +238,10 @@ impl Solver<'_> {
         Ok(found)
     }
 
-    /// From 0 to 1, by how far the `published` root is from solving the balanced equations. They are
+    /// From 0 to 1, by how far the root `found` is from solving the balanced equations. They are
     /// extended in a line from the `pilot`, since their taper would hide a root that is far out.
-    fn disagreement(&self, at: &Evaluation, pilot: &Array1<f64>, published: &Estimate<()>) -> f64 {
-        let step = Array1::from(self.coordinates.own(&published.coef)) - pilot;
+    fn disagreement(&self, at: &Evaluation, pilot: &Array1<f64>, found: &Estimate<()>) -> f64 {
+        let step = Array1::from(self.coordinates.own(&found.coef)) - pilot;
         let distance =
             Evaluation { score: &at.score + at.jacobian.dot(&step), ..at.clone() }.distance();
         ramp(distance - (pilot.len() as f64).sqrt(), DISAGREEMENT)

@@ -21,6 +21,9 @@ const COLLINEAR: f64 = 1e-9;
 /// Rows whose expected equations are built at a time.
 const BATCH: usize = 1024;
 const MOST_LEVELS: usize = 1000;
+/// For the density's window, a cluster's rows count as one, but no more than this many do: those of a
+/// large cluster are seldom alike, and a wide window is biased.
+const MOST_REPEATS: f64 = 4.0;
 
 /// The settings of [`rq`]. Build it with `..RqOptions::default()`, since it may gain fields.
 #[derive(Clone, Debug, Default)]
@@ -176,9 +179,14 @@ impl Problem<'_> {
         cov_type: CovType,
     ) -> Result<Option<Uncertainty>> {
         let (residuals, rank) = (self.free_residuals(weighted_residuals), self.basis.count());
-        let Some(sparsity) =
-            Sparsity::new(residuals.iter().copied().filter(|r| !r.is_nan()).collect(), tau)
-        else {
+        let clusters =
+            self.clusters.and_then(|all| all.iter().max()).map_or(self.rows, |last| last + 1);
+        let repeats = (self.rows as f64 / clusters as f64).clamp(1.0, MOST_REPEATS);
+        let Some(sparsity) = Sparsity::new(
+            residuals.iter().copied().filter(|r| !r.is_nan()).collect(),
+            tau,
+            repeats,
+        ) else {
             return Ok(None);
         };
         let unweighted = |i: usize| if self.weights[i] > 0.0 { 1.0 / self.weights[i] } else { 0.0 };
@@ -223,7 +231,7 @@ impl Problem<'_> {
                 .uncertainty(cov_type)?;
         if cov_type == CovType::Adjusted {
             // With about one row in the tail for each coefficient, the estimates' tails are heavy.
-            let in_tail = rows as f64 * tau.min(1.0 - tau) / rank as f64;
+            let in_tail = rows as f64 / repeats * tau.min(1.0 - tau) / rank as f64;
             let most = sparsity.degrees_of_freedom.min(1.5 + in_tail * in_tail);
             found.degrees_of_freedom.mapv_inplace(|own| own.min(most));
         }

@@ -19,23 +19,23 @@ impl Sparsity {
     /// Siddiqui's difference of order statistics, over Hall and Sheather's window. In a tail the window
     /// cannot be centred, so the slope is taken against the logit, along which it changes far less.
     ///
-    /// The `residuals` lack the zeros that the fit forces. Ties widen the window.
-    pub(super) fn new(mut residuals: Vec<f64>, tau: f64) -> Option<Self> {
+    /// The `residuals` lack the zeros that the fit forces. Ties widen the window, and so do
+    /// `repeats`: the number of rows that may say no more than one.
+    pub(super) fn new(mut residuals: Vec<f64>, tau: f64, repeats: f64) -> Option<Self> {
         let count = residuals.len() as f64;
         let logit = |rank: f64| ((rank + 0.5) / (count - rank - 0.5)).ln();
-        let mut half = (hall_sheather(tau, count) * count).max(0.5 * FEWEST_SPACINGS);
-        while count > 1.0 && half < 4.0 * count + FEWEST_SPACINGS {
-            let first =
-                (tau * count - 0.5 - half).round().min(count - 1.0 - FEWEST_SPACINGS).max(0.0);
-            let last =
-                (tau * count - 0.5 + half).round().max(first + FEWEST_SPACINGS).min(count - 1.0);
+        let fewest = (FEWEST_SPACINGS * repeats).round();
+        let mut half = (hall_sheather(tau, count / repeats) * count).max(0.5 * fewest);
+        while count > 1.0 && half < 4.0 * count + fewest {
+            let first = (tau * count - 0.5 - half).round().min(count - 1.0 - fewest).max(0.0);
+            let last = (tau * count - 0.5 + half).round().max(first + fewest).min(count - 1.0);
             let [low, high] =
                 [first, last].map(|rank| order_statistic(&mut residuals, rank as usize));
             if high > low {
                 let value = (high - low) / (logit(last) - logit(first)) / (tau * (1.0 - tau));
                 return Some(Self {
                     value,
-                    degrees_of_freedom: 0.5 * (last - first),
+                    degrees_of_freedom: (0.5 * (last - first) / repeats).max(1.0),
                     bandwidth: 0.5 * (last - first) / count,
                 });
             }
