@@ -176,6 +176,7 @@ def _looks_numeric(levels: list[Any], has_marks: bool) -> bool:
 def read_column(where: str, given: Any) -> Column:
     """Any container of one value for each row. Blank text is missing."""
     if isinstance(dtype := getattr(given, "dtype", None), np.dtype) and dtype.kind in "biuf":
+        given = given.to_numpy() if hasattr(given, "iloc") else given
         # Narrow integers would overflow in a product. Booleans stay, for ~, & and |.
         values = flatten(where, as_array(where, given)).astype(
             bool if dtype.kind == "b" else np.float64

@@ -102,12 +102,12 @@ class Expression(ast.NodeTransformer):
         """The columns that it only codes as a factor, or calls a method of."""
         self.is_stateful = False
         self._values: dict[str, Any] = {}
-        stored = (
+        nodes = [] if isinstance(tree, ast.Name) else list(ast.walk(tree))
+        self._local = {node.arg for node in nodes if isinstance(node, ast.arg)} | {
             node.id
-            for node in ast.walk(tree)
+            for node in nodes
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-        )
-        self._local = {*stored, *(node.arg for node in ast.walk(tree) if isinstance(node, ast.arg))}
+        }
         tree = self.visit(tree)
         self.bare = self.columns.get(tree.id) if isinstance(tree, ast.Name) else None
         """The column that it merely names."""

@@ -228,7 +228,7 @@ class Predictors(_Side):
 
     @property
     def has_intercept(self) -> bool:
-        return any(str(term) == "1" for term in self._terms[:1])
+        return len(self._terms) > 0 and str(self._terms[0]) == "1"
 
     def _materialised(
         self, values: dict[str, Any], count: int
