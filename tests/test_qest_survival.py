@@ -211,3 +211,23 @@ def test_a_start_cannot_lead_along_the_ridge_that_late_entry_leaves():
     fit = qest(*given)
     for start in fit.coef + 3 * fit.std_errors * np.random.default_rng(0).normal(size=(8, 5)):
         assert_close(qest(*given, start=start).coef, fit.coef, 1e-6)
+
+
+@pytest.mark.parametrize("shape", [lambda tau: tau, lambda tau: -np.log1p(-tau)])
+@pytest.mark.parametrize("left", ["y", "Surv(t, d)"])
+def test_a_function_with_a_moving_end_keeps_the_published_fit(shape, left):
+    rng = np.random.default_rng(0)
+    x, levels, end = rng.uniform(size=(3, 300))
+    y = x + 3 * shape(levels)
+    data = {"x": x, "y": y, "t": np.minimum(y, 8 * end), "d": y < 8 * end}
+
+    def Q(theta, tau, rows):
+        return theta[0] + theta[1] * rows[["x"]].to_numpy() + np.exp(theta[2]) * shape(tau)
+
+    fit, plain = (
+        qest(f"{left} ~ x", data, Q, start=[np.nan] * 3, cov_type=kind)
+        for kind in ("adjusted", "sandwich")
+    )
+    assert fit.balanced == 0
+    assert np.all(np.abs(fit.coef - [0, 1, np.log(3)]) < 3 * fit.std_errors)
+    assert_allclose(fit.std_errors, plain.std_errors, rtol=0.25)

@@ -81,7 +81,13 @@ def test_an_exact_line_has_no_errors():
 
 @pytest.mark.parametrize(
     ("formula", "tau", "message"),
-    [("y ~ x", 1, "tau"), ("y ~ x", [], "tau"), ("Surv(y, x > 1) ~ site", 0.5, "complete data")],
+    [
+        ("y ~ x", 1, "tau"),
+        ("y ~ x", [], "tau"),
+        ("y * 1e-200 ~ x", 0.5, "too small"),
+        ("y * 1e200 ~ x", 0.5, "too large"),
+        ("Surv(y, x > 1) ~ site", 0.5, "complete data"),
+    ],
 )
 def test_bad_input(formula, tau, message):
     with pytest.raises(ValueError, match=message):

@@ -132,6 +132,9 @@ pub fn rq(
     };
     let response: Vec<f64> = y.iter().zip(&weights).map(|(y, weight)| y * weight).collect();
     let size = typical_size(count, |i| response[i]);
+    if size * size < f64::MIN_POSITIVE / f64::EPSILON {
+        return Err(Error::OutOfRange { argument: "y" });
+    }
     control.map(taus, |&tau| {
         let solution = solve(&basis.vectors, &response, tau, Solver::default(), control)?;
         let cleaned = |(&own, y): (&f64, &f64)| {

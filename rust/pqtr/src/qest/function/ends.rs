@@ -24,11 +24,15 @@ const HIGHEST: f64 = 24.0;
 const STEP: f64 = 0.01;
 /// The Jacobian is a difference over this many of the equations' own steps.
 const JACOBIAN_STEPS: f64 = 10.0;
+/// Far out in a tail, a regular model's drift is under this many times that in the middle.
+const EXPLOSION: f64 = 500.0;
 
 pub(super) struct EndEquations<'a> {
     pub function: &'a dyn QuantileFunction,
     pub rows: &'a Rows,
     pub steps: Vec<f64>,
+    /// Whether the gradients of the log hazard give the expected Jacobian.
+    pub has_slopes: bool,
     pub control: &'a Control,
 }
 
@@ -77,10 +81,23 @@ impl EndEquations<'_> {
         self.sums(Taper::NONE, theta)
     }
 
+    /// Whether the likelihood has a finite information. It has none where a parameter moves an
+    /// abrupt end of the distribution, as in a uniform one: the drift then explodes towards that end.
+    pub(super) fn is_regular(&self, theta: &[f64]) -> Result<bool> {
+        const HAZARDS: [f64; 5] = [1e-8, 15.0, 0.1, 0.7, 2.0];
+        let range = chunks(self.rows.len()).next().unwrap_or_default();
+        let hazards = Array2::from_shape_fn((range.len(), HAZARDS.len()), |(_, k)| HAZARDS[k]);
+        let sizes = self.points(theta, range, hazards)?.drifts.abs().sum_axis(Axis(0));
+        Ok(sizes
+            .columns()
+            .into_iter()
+            .all(|own| own[0].max(own[1]) <= EXPLOSION * own.slice(s![2..]).sum()))
+    }
+
     fn sums(&self, taper: Taper, theta: &[f64]) -> Result<Evaluation> {
         chunks(self.rows.len()).try_fold(Evaluation::zeros(theta.len()), |sums, range| {
             let observed = self.observe(theta, range)?;
-            let batch = observed.batch(observed.balanced(taper));
+            let batch = observed.batch(observed.balanced(taper), true);
             Ok(sums.merged(Evaluation {
                 score: batch.scores.sum_axis(Axis(0)),
                 spread: gram(batch.scores.t()),
@@ -98,7 +115,7 @@ impl EndEquations<'_> {
     ) -> Result<Vec<Batch>> {
         let batch = |range: Range<usize>| {
             let observed = self.observe(theta, range.clone())?;
-            Ok(observed.batch(terms(range, &observed)?))
+            Ok(observed.batch(terms(range, &observed)?, self.has_slopes))
         };
         chunks(self.rows.len()).map(batch).collect()
     }
@@ -285,7 +302,7 @@ impl Observed<'_> {
         self.range.clone().enumerate().map(loss).sum()
     }
 
-    fn batch(&self, Terms { scores, jumps }: Terms) -> Batch {
+    fn batch(&self, Terms { scores, jumps }: Terms, has_slopes: bool) -> Batch {
         let mut out = BatchBuilder::new((0..scores.ncols()).collect(), scores.nrows());
         let slopes = -&self.nodes.log_rate_gradients;
         let [jumps, slopes] = [&jumps, &slopes].map(|all| all.as_standard_layout());
@@ -302,7 +319,7 @@ impl Observed<'_> {
                 let [jump, slope] = [&jumps, &slopes].map(|all| {
                     all.slice(s![member, k, ..]).to_slice().expect("a row is contiguous")
                 });
-                out.jump(self.events[[member, k]], jump, slope);
+                out.jump(self.events[[member, k]], jump, if has_slopes { slope } else { &[] });
             }
         }
         out.finish()

@@ -13,7 +13,7 @@ use crate::optimise::{Evaluation, Root, if_usable, maximise_likelihood};
 use crate::qest::estimate::Estimate;
 use crate::qest::prediction::in_use;
 use crate::qest::response::{Response, Rows, refuse_offset};
-use crate::qest::settings::Settings;
+use crate::qest::settings::{Settings, Weighting};
 use crate::qest::solving::{Kernel, Model, Solver};
 
 /// Stands for the caller's function in its [`Estimate`].
@@ -76,14 +76,24 @@ pub fn fit_function(
     let first = chunks(rows.len()).next().unwrap_or_default();
     grid.observe(&evaluate(function, &start.to_vec(), first.clone(), grid.levels())?, rows, first)?;
     check_rows_are_separate(function, &start.to_vec(), rows.len())?;
-    let model = Supplied { function, grid, rows, settings };
+    let model = Supplied { function, grid, rows, settings, is_regular: true };
     let coordinates = &Coordinates::new(Array2::eye(given.len()), Vec::new())?;
-    let solver = Solver { rows, settings, coordinates, rounding, unfixed: Vec::new() };
     let is_complete = !settings.restart && given.iter().all(|value| !value.is_nan());
     let pilot = match is_complete && settings.maxit == Some(0) {
         true => start.clone(),
         false => model.pilot(start.clone(), covariates)?,
     };
+    let model = Supplied { is_regular: model.is_regular(&pilot)?, ..model };
+    if !model.is_regular && settings.weighting == Weighting::Balanced {
+        return Err(invalid(
+            "weighting",
+            "the default, since a parameter moves an end of Q",
+            "balanced",
+        ));
+    }
+    let weighting = if model.is_regular { settings.weighting } else { Weighting::Published };
+    let settings = &Settings { weighting, ..settings.clone() };
+    let solver = Solver { rows, settings, coordinates, rounding, unfixed: Vec::new() };
     let found = solver.fit(&model, pilot, is_complete.then(|| start.clone()))?;
     if found.converged || settings.maxit.is_some() || start.iter().all(|&value| value == 0.0) {
         return Ok(found.with_model(UserFunction));
@@ -103,6 +113,7 @@ struct Supplied<'a> {
     grid: &'a Grid,
     rows: &'a Rows,
     settings: &'a Settings<'a>,
+    is_regular: bool,
 }
 
 impl Supplied<'_> {
@@ -128,8 +139,15 @@ impl Supplied<'_> {
                 Err(error) => return Err(error),
             }
         }
+        if !self.is_regular(&best.0)? {
+            return Ok(best.0);
+        }
         let (ends, scales) = (self.ends(&best.0)?, self.scales(&best.0)?);
         maximise_likelihood(|theta| ends.likelihood(theta), &scales, best.0)
+    }
+
+    fn is_regular(&self, theta: &Array1<f64>) -> Result<bool> {
+        Ok(if_usable(self.ends(theta)?.is_regular(&theta.to_vec()))?.unwrap_or(false))
     }
 
     fn steps(&self, theta: &Array1<f64>) -> Result<Vec<f64>> {
@@ -137,7 +155,7 @@ impl Supplied<'_> {
     }
 
     fn on_grid(&self, theta: &Array1<f64>) -> Result<GridEquations<'_>> {
-        let Self { function, grid, rows, settings } = *self;
+        let Self { function, grid, rows, settings, .. } = *self;
         Ok(GridEquations {
             function,
             grid,
@@ -149,7 +167,13 @@ impl Supplied<'_> {
 
     fn ends(&self, theta: &Array1<f64>) -> Result<EndEquations<'_>> {
         let Self { function, rows, settings, .. } = *self;
-        Ok(EndEquations { function, rows, steps: self.steps(theta)?, control: &settings.control })
+        Ok(EndEquations {
+            function,
+            rows,
+            has_slopes: self.is_regular,
+            steps: self.steps(theta)?,
+            control: &settings.control,
+        })
     }
 }
 
@@ -196,7 +220,7 @@ impl Model for Supplied<'_> {
     }
 
     fn loss(&self, theta: &[f64]) -> Result<f64> {
-        let Self { function, grid, rows, settings } = *self;
+        let Self { function, grid, rows, settings, .. } = *self;
         GridEquations { function, grid, rows, steps: Vec::new(), control: &settings.control }
             .loss(theta)
     }
