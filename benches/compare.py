@@ -45,7 +45,7 @@ SECTIONS = {
     "inference_times": inference.times,
     "qest": qest_speed.beside_likelihood,
     "qest_growth": qest_speed.growth,
-    "qest_coverage": qest_speed.coverage,
+    "qest_rates": qest_speed.poisson_rates,
     "qest_real": qest_designs.real_censoring,
     "qest_rare": qest_designs.rare_events,
     "qest_small": qest_designs.small_designs,

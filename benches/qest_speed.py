@@ -1,6 +1,5 @@
-"""Q-estimation beside the maximum-likelihood fit of the same model, and its intervals' coverage."""
+"""Q-estimation beside the maximum-likelihood fit of the same model, and `Qpois` at any rate."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -13,9 +12,8 @@ import statsmodels.formula.api as smf
 from lifelines import CoxPHFitter, WeibullAFTFitter
 from scipy.special import ndtri
 
-from pqtr import FitWarning, Qgamma, Qnorm, Qpois, Qunif, Qweibull, qcoxph, qest, qlm
+from pqtr import Qgamma, Qnorm, Qpois, Qunif, Qweibull, qcoxph, qest, qlm
 from scaling import extra_memory
-from survival_support import MODELS, draw, fit_model
 from timing import Array, header, ms, race, row
 
 RIGHT = "x1 + x2"
@@ -105,23 +103,7 @@ def growth() -> None:
         row(name, f"{count:,}", *cells)
 
 
-def coverage() -> None:
-    header("Model", "Parameter", "95% intervals that cover", "Fits that converged")
-    for model in ("normal", "gamma", "weibull", "lognormal", "cox"):
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
-            fits = [fit_model(model, *draw(model, 500, seed, "ct")) for seed in range(2000)]
-        truth = np.array(MODELS[model][1])
-        shares = np.mean(
-            [(fit.confint()[:, 0] < truth) & (truth < fit.confint()[:, 1]) for fit in fits], axis=0
-        )
-        converged = sum(fit.converged for fit in fits)
-        row(
-            model,
-            ", ".join(fits[0].names),
-            ", ".join(f"{share:.1%}" for share in shares),
-            f"{converged} of 2000",
-        )
-    print()
+def poisson_rates() -> None:
     header("Rates", "Response", "Mean slope (0.8)", "Covers", "Spread over the likelihood's")
     for level, noise in product((-3, -1, 1, 4), (0, 1)):
         found = np.array([_poisson_slopes(level, noise, seed) for seed in range(1000)])

@@ -1,6 +1,7 @@
 """Quantile regression from a formula."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -68,9 +69,10 @@ def test_weights_are_the_array_solvers():
 
 def test_repeated_rows_in_clusters_add_no_certainty():
     data = draw(2000).assign(id=range(2000))
-    once, repeated = rq("y ~ x", data), pd.concat([data] * 4, ignore_index=True)
-    assert_allclose(rq("y ~ x", repeated, cluster="id").std_errors, once.std_errors, rtol=0.15)
-    assert np.all(rq("y ~ x", repeated).std_errors < 0.6 * once.std_errors)
+    fit = partial(rq, "y ~ x", cov_type="sandwich")
+    once, repeated = fit(data), pd.concat([data] * 4, ignore_index=True)
+    assert_allclose(fit(repeated, cluster="id").std_errors, once.std_errors, rtol=0.05)
+    assert np.all(fit(repeated).std_errors < 0.6 * once.std_errors)
 
 
 def test_an_exact_line_has_no_errors():

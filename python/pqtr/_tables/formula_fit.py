@@ -214,11 +214,6 @@ class FormulaFit(Result, ABC):
         fields["_study"] = restored_rows(entries.pop("rows"), keep_frame=callable(fields.get("Q")))
         return super()._restored(entries, **fields)
 
-    def _linear(self, newdata: Any, part: str) -> Floats:
-        """The design times `coef`: its "values" or its "std_errors"."""
-        rows = self._study.new_rows(newdata, caller_names(2))
-        return rows.spread(_core.linear_predictor(rows.design, self.coef, self.cov)[part])
-
     def _figures(self) -> list[tuple[str, object]]:
         rows, left_out = self._study.rows, self._study.left_out
         reasons = " and ".join(f"{count} for {why}" for why, count in left_out.items() if count)
@@ -244,6 +239,36 @@ class FormulaFit(Result, ABC):
             cells = (" dropped", "", "", "") if name in self.dropped else (estimate, error, *test)
             rows.append((name, *cells))
         return [table("Coefficients", rows)]
+
+
+class LinearFit(FormulaFit, ABC):
+    """A fit that predicts the design times `coef`."""
+
+    @property
+    def fitted(self) -> Floats:
+        """What `predict` gives for the rows of the fit."""
+        return self._linear(None, "values")
+
+    @property
+    def residuals(self) -> Floats:
+        return self._study.rows.y - self.fitted
+
+    @property
+    def rank(self) -> int:
+        return len(self.coef) - len(self.dropped)
+
+    @property
+    def df_residual(self) -> int:
+        return len(self.index) - self.rank
+
+    def predict_std_errors(self, newdata: Any = None) -> Floats:
+        """The standard error of each prediction."""
+        return self._linear(newdata, "std_errors")
+
+    def _linear(self, newdata: Any, part: str) -> Floats:
+        """The design times `coef`: its "values" or its "std_errors"."""
+        rows = self._study.new_rows(newdata, caller_names(2))
+        return rows.spread(_core.linear_predictor(rows.design, self.coef, self.cov)[part])
 
 
 def _term_key(term: str) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from .._common.arguments import Floats, floats
 from .._common.result import Entries
 from .._plots import charts
 from .families import Evaluator, Family, QuantileFunction, family_named
-from .formula_fit import FormulaFit
+from .formula_fit import FormulaFit, LinearFit
 from .frames import naming_rows
 from .saving import Probe
 from .study import Rows, caller_names
@@ -235,7 +235,7 @@ class QFit(Estimate, kind="qest"):
 
 
 @dataclass(eq=False, repr=False)
-class QLinearFit(QFit, kind="qlm"):
+class QLinearFit(QFit, LinearFit, kind="qlm"):
     """The result of `qlm`. `coef` is beta alone, and `theta` is (log sigma, beta)."""
 
     @property
@@ -251,23 +251,6 @@ class QLinearFit(QFit, kind="qlm"):
         """The standard deviation of the errors."""
         return math.exp(self.theta[0])
 
-    @property
-    def fitted(self) -> Floats:
-        """The fitted centre of each row, as in `predict`."""
-        return self._linear(None, "values")
-
-    @property
-    def residuals(self) -> Floats:
-        return self._study.rows.y - self.fitted
-
-    @property
-    def rank(self) -> int:
-        return len(self.coef) - len(self.dropped)
-
-    @property
-    def df_residual(self) -> int:
-        return len(self.index) - self.rank
-
     def predict(
         self, newdata: Any = None, p: ArrayLike | None = None, *, offset: ArrayLike | None = None
     ) -> Floats:
@@ -279,10 +262,6 @@ class QLinearFit(QFit, kind="qlm"):
             return self._linear(newdata, "values")
         rows = self._rows(newdata, offset)
         return rows.spread(self._quantiles(rows, 0.5 if p is None else p))
-
-    def predict_std_errors(self, newdata: Any = None) -> Floats:
-        """The standard error of each predicted centre."""
-        return self._linear(newdata, "std_errors")
 
     def _figures(self) -> list[tuple[str, object]]:
         error = math.sqrt(abs(self.theta_cov[0, 0]))

@@ -17,7 +17,7 @@ from .._common.arguments import Floats, choice, is_several, real, thread_count
 from .._common.report import FitWarning, Report, table, warn_about
 from .._common.result import Entries, Result
 from .._plots import charts
-from .formula_fit import CovType, FormulaFit, Uncertainty
+from .formula_fit import CovType, LinearFit, Uncertainty
 from .frames import naming_rows
 from .study import caller_names, read
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, repr=False)
-class RQFit(FormulaFit, kind="rq"):
+class RQFit(LinearFit, kind="rq"):
     """The result of `rq` at one level. `loss` is the weighted sum of the check losses."""
 
     tau: float
@@ -36,29 +36,9 @@ class RQFit(FormulaFit, kind="rq"):
     def _title(self) -> str:
         return f"Quantile regression at tau = {self.tau:g}"
 
-    @property
-    def fitted(self) -> Floats:
-        return self._linear(None, "values")
-
-    @property
-    def residuals(self) -> Floats:
-        return self._study.rows.y - self.fitted
-
-    @property
-    def rank(self) -> int:
-        return len(self.coef) - len(self.dropped)
-
-    @property
-    def df_residual(self) -> int:
-        return len(self.index) - self.rank
-
     def predict(self, newdata: Any = None) -> Floats:
         """The quantile of each new row; NaN if it has a missing value."""
         return self._linear(newdata, "values")
-
-    def predict_std_errors(self, newdata: Any = None) -> Floats:
-        """The standard error of each predicted quantile."""
-        return self._linear(newdata, "std_errors")
 
     def plot(self, ax: Sequence[Axes] | None = None) -> list[Axes]:
         """Draws each coefficient with its 95% interval."""

@@ -34,6 +34,7 @@ mod rounding;
 mod settings;
 mod solving;
 mod taming;
+mod weighting;
 
 pub use cox::{Band, CoxFit, Curves, Hazards, Knots, Residuals, fit_cox};
 pub use diagnostics::{
