@@ -102,3 +102,14 @@ pub(crate) fn number_labels(
     let ranks = labels.iter().map(|label| distinct.partition_point(|other| other < label));
     Ok((ranks.collect(), distinct.len()))
 }
+
+/// The levels at which to fit.
+pub(crate) fn check_taus(taus: &[f64]) -> Result<()> {
+    const MOST_LEVELS: usize = 1000;
+    if taus.is_empty() {
+        return Err(invalid("tau", "at least one value", "none"));
+    } else if taus.len() > MOST_LEVELS {
+        return Err(invalid("tau", format!("at most {MOST_LEVELS} levels"), taus.len()));
+    }
+    taus.iter().try_for_each(|&tau| check_probability("tau", tau))
+}

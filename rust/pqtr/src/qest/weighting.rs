@@ -23,8 +23,8 @@ const WIDENINGS: [f64; 3] = [1.0, 4.0, 32.0];
 /// A pilot whose levels are this far from uniform is tried again with a taper narrower by this factor.
 const STRETCHED: f64 = 0.06;
 const NARROWING: f64 = 0.15;
-/// The published weighting also needs the first of these events for each parameter, and is gone at the second. With
-/// fewer, its equations often have no root or a far one.
+/// The published weighting also needs the first of these events for each parameter, and is gone at
+/// the second. With fewer, its equations often have no root or a far one.
 const EVENTS_PER_PARAMETER: [f64; 2] = [15.0, 10.0];
 
 /// What the rows say at a pilot estimate.

@@ -124,7 +124,19 @@ pub(crate) fn relative_weights(
     Ok((weights.iter().map(|weight| weight / unit).collect(), unit))
 }
 
-pub(crate) fn weighted_columns(
+/// A basis for a table's design, whose collinear columns are dropped.
+pub(crate) fn table_basis(
+    design: ArrayView2<f64>,
+    weights: &[f64],
+    control: &Control,
+) -> Result<Basis> {
+    /// A column is dropped if the others explain all but this fraction of its length.
+    const COLLINEAR: f64 = 1e-9;
+
+    Basis::new(weighted_columns(design, weights, control)?, |_, length| COLLINEAR * length, control)
+}
+
+fn weighted_columns(
     design: ArrayView2<f64>,
     weights: &[f64],
     control: &Control,

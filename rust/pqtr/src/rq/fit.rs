@@ -3,24 +3,21 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::sparsity::Sparsity;
-use crate::checks::{View, check_matrix, check_probability, check_table_memory, check_vector};
+use crate::checks::{View, check_matrix, check_table_memory, check_taus, check_vector};
 use crate::control::Control;
 use crate::covariance::{
     BatchBuilder, Coordinates, CovType, Linearised, Uncertainty, number_clusters,
 };
 use crate::error::{Error, Result, invalid};
-use crate::linalg::{Basis, Columns, inverse, product};
+use crate::linalg::{Columns, inverse, product};
 use crate::qest::{Prediction, linear_predictor};
 use crate::quantile::{
-    ROUNDING, Solver, check_loss, relative_weights, solve, typical_size, weighted_columns,
+    ROUNDING, Solver, check_loss, relative_weights, solve, table_basis, typical_size,
 };
 use crate::wald::{JointWald, Wald};
 
-/// A column is dropped if the others explain all but this fraction of its length.
-const COLLINEAR: f64 = 1e-9;
 /// Rows whose expected equations are built at a time.
 const BATCH: usize = 1024;
-const MOST_LEVELS: usize = 1000;
 /// For the density's window, a cluster's rows count as one, but no more than this many do: those of a
 /// large cluster are seldom alike, and a wide window is biased.
 const MOST_REPEATS: f64 = 4.0;
@@ -99,21 +96,14 @@ pub fn rq(
     options: &RqOptions,
 ) -> Result<Vec<RqFit>> {
     let (count, width) = design.dim();
-    if !(1..=MOST_LEVELS).contains(&taus.len()) {
-        return Err(invalid("tau", format!("1 to {MOST_LEVELS} levels"), taus.len()));
-    }
-    taus.iter().try_for_each(|&tau| check_probability("tau", tau))?;
+    check_taus(taus)?;
     check_table_memory((count, width), 8 + taus.len())?;
     check_matrix("design", design, count)?;
     check_vector("y", y, count)?;
     let (weights, unit) = relative_weights(options.weights, count)?;
     let clusters = options.cluster.map(|labels| number_clusters(labels, count)).transpose()?;
     let control = &options.control.for_work(count * width * (width + 100) * taus.len());
-    let basis = Basis::new(
-        weighted_columns(design, &weights, control)?,
-        |_, length| COLLINEAR * length,
-        control,
-    )?;
+    let basis = table_basis(design, &weights, control)?;
     let (rank, rows) =
         (basis.vectors.count(), weights.iter().filter(|&&weight| weight > 0.0).count());
     if rank == 0 {

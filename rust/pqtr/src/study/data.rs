@@ -2,13 +2,11 @@
 
 use ndarray::{Array1, ArrayView1, ArrayView2, Axis, Ix2};
 
-use crate::checks::{View, check_matrix, check_probability, check_vector, check_weights};
+use crate::checks::{View, check_matrix, check_taus, check_vector, check_weights};
 use crate::control::Control;
 use crate::error::{Result, invalid};
 use crate::quantile::check_loss;
 use crate::tensor::{Source, Subset, check_size};
-
-const MOST_LEVELS: usize = 1000;
 
 /// The subjects of a study.
 #[derive(Clone, Copy)]
@@ -91,12 +89,7 @@ impl<'a> Data<'a> {
         repeats: usize,
         control: &Control,
     ) -> Result<Control> {
-        if taus.is_empty() {
-            return Err(invalid("tau", "at least one value", "none"));
-        } else if taus.len() > MOST_LEVELS {
-            return Err(invalid("tau", format!("at most {MOST_LEVELS} levels"), taus.len()));
-        }
-        taus.iter().try_for_each(|&tau| check_probability("tau", tau))?;
+        check_taus(taus)?;
         self.check()?;
         let work = pass_work(self.x, self.x.shape().iter().sum());
         Ok(control.for_work(work.saturating_mul(taus.len() * repeats)))

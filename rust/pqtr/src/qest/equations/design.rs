@@ -7,10 +7,7 @@ use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{Basis, Columns};
 use crate::qest::response::Rows;
-use crate::quantile::{Solver, solve, weighted_columns};
-
-/// A column is dropped if the others explain all but this fraction of its length.
-const COLLINEAR: f64 = 1e-9;
+use crate::quantile::{Solver, solve, table_basis};
 
 pub(crate) struct Design {
     /// Orthonormal, and zero on rows of no weight.
@@ -29,11 +26,7 @@ impl Design {
         check_table_memory(design.dim(), 5)?;
         check_matrix("design", design, rows.len())?;
         let in_use: Vec<f64> = rows.weights.iter().map(|&weight| f64::from(weight > 0.0)).collect();
-        let basis = Basis::new(
-            weighted_columns(design, &in_use, control)?,
-            |_, length| COLLINEAR * length,
-            control,
-        )?;
+        let basis = table_basis(design, &in_use, control)?;
         let (to_coefficients, dropped) = (basis.to_coefficients(), basis.dropped());
         Ok(Self {
             columns: basis.vectors,
