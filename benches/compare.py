@@ -16,6 +16,7 @@ import inference
 import methods
 import qest_designs
 import qest_speed
+import real
 import refined
 import scaling
 import solvers
@@ -34,7 +35,10 @@ SECTIONS = {
     "cohort": cohort.sources,
     "refined": refined.simulated,
     "refined_other": refined.other_designs,
-    "refined_real": refined.real,
+    "refined_maps": refined.maps,
+    "refined_noise": refined.noise,
+    "refined_seeds": refined.seeds,
+    "real": real.table,
     "refined_times": refined.times,
     "refined_picture": refined.picture,
     "tests": inference.tests,

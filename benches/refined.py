@@ -1,14 +1,17 @@
 """The accuracy and the time of `pqtr_refined`."""
 
-from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import NormalDist, geometric_mean
 
 import numpy as np
 
+import realistic
 from designs import COVARIANCES, PLANE, SHAPES, arrays, boxes, distance, draw
-from pqtr import pqtr_cv, pqtr_refined, quantile_regression
+from peers import ridge
+from pqtr import pqtr_cv, pqtr_refined
+from skill import SETS, groups_of, predictor, skill
 from support import real_data
 from timing import Array, header, label, ms, race, row
 
@@ -16,8 +19,6 @@ DRAWS = 5
 LEVELS = [0.1, 0.5, 0.9]
 METHODS = (pqtr_cv, pqtr_refined)
 DESIGNS = list(product(SHAPES, COVARIANCES, (200, 800)))
-
-Predict = Callable[[Array, Array, Array | None, Array | None, Array, Array | None], Array]
 
 
 def _error(found: Array, truth: Array) -> float:
@@ -90,121 +91,61 @@ def _changing_errors(seed: int) -> Array:
     return np.array([[_error(fit[k].coef, B) for fit in fits] for k, B in enumerate(truths)])
 
 
-def _ours(method: Callable[..., object]) -> Predict:
-    def predict(X, y, Z, groups, X_new, Z_new):
-        fits = method(X, y, LEVELS, Z, groups=groups, subject_axis=0)
-        return np.column_stack([fit.predict(X_new, Z_new, subject_axis=0) for fit in fits])
+def _ridge_map(X: Array, y: Array, mask: Array | None) -> Array:
+    from sklearn.linear_model import RidgeCV
 
-    return predict
-
-
-def _design(X: Array, Z: Array | None) -> Array:
-    return np.column_stack([np.ones(len(X))] + ([] if Z is None else [Z]))
+    flat = (X if mask is None else X * mask).reshape(len(y), -1).astype(float)
+    penalties = flat.var(axis=0).sum() * np.logspace(-4, 2.5, 18)
+    return RidgeCV(penalties).fit(flat, y).coef_.reshape(X.shape[1:])
 
 
-def _covariates_only(X, y, Z, groups, X_new, Z_new):
-    fits = [quantile_regression(_design(X, Z), y, tau) for tau in LEVELS]
-    return _design(X_new, Z_new) @ np.column_stack([fit.coef for fit in fits])
+def maps() -> None:
+    """The seeds differ from those on which the estimator was designed."""
+    header("Design", "pqtr_refined", "Its worst", "Ridge", "pqtr_cv")
+    means = []
+    for name, design in realistic.DESIGNS.items():
+        found = []
+        for seed in range(100, 100 + DRAWS):
+            rng = np.random.default_rng(seed)
+            X, B, mask = design(rng)
+            for y in (realistic.outcomes(X, B, noise, rng) for noise in (0.5, 1.5)):
+                plain, refined = (method(X, y, mask=mask).coef for method in METHODS)
+                found.append([_error(own, B) for own in (refined, _ridge_map(X, y, mask), plain)])
+        means.append(np.mean(found, axis=0))
+        figures = np.insert(means[-1], 1, np.max(found, axis=0)[0])
+        row(name, *(f"{value:.2f}" for value in figures))
+    refined, *others = (f"{value:.2f}" for value in np.mean(means, axis=0))
+    row("Mean", refined, "", *others)
 
 
-def _ridge(X, y, Z, groups, X_new, Z_new):
-    """Tuned by leaving one out, plus a quantile of those residuals. Z has no penalty."""
-    A, flat, new = _design(X, Z), X.reshape(len(X), -1), X_new.reshape(len(X_new), -1)
-    inverse = np.linalg.pinv(A)
-    shares, basis = inverse @ flat, np.linalg.qr(A)[0]
-    U, d, Vt = np.linalg.svd(flat - A @ shares, full_matrices=False)
-    left = y - A @ (inverse @ y)
-
-    def residuals(penalty: float) -> Array:
-        kept = d**2 / (d**2 + penalty)
-        return (left - U @ (kept * (left @ U))) / (1 - U**2 @ kept - (basis**2).sum(axis=1))
-
-    best = min(np.mean(d**2) * np.logspace(-5, 4, 37), key=lambda p: np.mean(residuals(p) ** 2))
-    coef = Vt.T @ (d / (d**2 + best) * (left @ U))
-    mean = new @ coef + _design(X_new, Z_new) @ (inverse @ y - shares @ coef)
-    return mean[:, None] + np.quantile(residuals(best), LEVELS)
+def noise() -> None:
+    """The skill where the outcomes are shuffled, on the sets that are quick to fit."""
+    header("Data, with shuffled outcomes", "pqtr_refined", "Ridge")
+    for name in ("abide_age", "dti_pasat", "hcp_vocabulary", "impac_cortex_age", "pixar_fc_age"):
+        data = real_data(name)
+        data["y"] = np.random.default_rng(0).permutation(data["y"])
+        row(name, *(f"{skill(one, data):.3f}" for one in (predictor(pqtr_refined), ridge)))
 
 
-def _tucker(X, y, Z, groups, X_new, Z_new):
-    """Rank 2, with the penalty and the residuals' quantiles from a fifth of the subjects."""
-    from tensorly.regression import TuckerRegressor
-
-    gamma = np.linalg.lstsq(_design(X, Z), y)[0]
-    left, centre = y - _design(X, Z) @ gamma, X.mean(axis=0)
-    X, X_new = ((values - centre) / (X - centre).std() for values in (X, X_new))
-    labels = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    aside = labels % 5 == 0
-
-    def fitted(penalty: float, rows: Array) -> TuckerRegressor:
-        model = TuckerRegressor([2, 2], 1e-4, penalty, n_iter_max=30, random_state=0, verbose=0)
-        with np.errstate(all="ignore"):  # a heavy penalty takes its weights to zero
-            return model.fit(X[rows], left[rows] / left.std())
-
-    missed = {
-        penalty: left[aside] - left.std() * fitted(penalty, ~aside).predict(X[aside])
-        for penalty in (1.0, 10.0, 100.0, 1000.0)
-    }
-    best = min(missed, key=lambda penalty: np.mean(missed[penalty] ** 2))
-    mean = left.std() * fitted(best, aside | ~aside).predict(X_new) + _design(X_new, Z_new) @ gamma
-    return mean[:, None] + np.quantile(missed[best], LEVELS)
-
-
-def _held_out_loss(predict: Predict, data: dict[str, Array], folds: Array) -> Array:
-    X, y, Z, groups = data["X"].astype(float), data["y"], data.get("Z"), data.get("groups")
-    loss = np.zeros(len(LEVELS))
-    for out in (folds == fold for fold in np.unique(folds)):
-        training = [None if part is None else part[~out] for part in (X, y, Z, groups)]
-        missed = y[out, None] - predict(*training, X[out], None if Z is None else Z[out])
-        loss += (missed * (LEVELS - 1.0 * (missed < 0))).sum(axis=0)
-    return loss
-
-
-PREDICTORS = {
-    "pqtr_refined": _ours(pqtr_refined),
-    "pqtr_cv": _ours(pqtr_cv),
-    "Ridge": _ridge,
-    "TensorLy's Tucker": _tucker,
-}
-SPLITS = [
-    ("abide_age", "random", 3),
-    ("hcp_vocabulary", "random", 10),
-    ("dti_pasat", "by patient", 30),
-    ("sugar_ash", "random", 3),
-    ("sugar_ash", "blocks of time", 1),
-]
-
-
-def drops(name: str, split: str, seed: int, predictors: list[Predict]) -> Array:
-    """Each predictor's fractional drop in held-out check loss at each level."""
-    data = real_data(name)
-    count, rng = len(data["y"]), np.random.default_rng(seed)
-    if split == "random":
-        data.pop("groups", None)
-        folds = rng.permutation(count) % 5
-    elif split == "by patient":
-        folds = (rng.permutation(data["groups"].max() + 1) % 5)[data["groups"]]
-    else:
-        folds = np.arange(count) * 5 // count
-    base = _held_out_loss(_covariates_only, data, folds)
-    return np.array([1 - _held_out_loss(predict, data, folds) / base for predict in predictors])
-
-
-def real() -> None:
-    header("Data", "Five folds", "Repeats", *PREDICTORS)
-    for name, split, repeats in SPLITS:
-        found = [drops(name, split, seed, [*PREDICTORS.values()]) for seed in range(repeats)]
-        row(name, split, repeats, *(f"{drop:.3f}" for drop in np.mean(found, axis=(0, 2))))
+def seeds() -> None:
+    header("Data", "Correlation of two seeds' maps at 0.1", "0.5", "0.9")
+    for name in SETS:
+        data = real_data(name)
+        shared = {"Z": data.get("Z"), "groups": groups_of(data), "subject_axis": 0}
+        both = (pqtr_refined(data["X"], data["y"], LEVELS, seed=k, **shared) for k in (0, 1))
+        pairs = [[fit.coef.ravel() for fit in pair] for pair in zip(*both, strict=True)]
+        row(name, *(f"{np.corrcoef(pair)[0, 1]:.3f}" if np.any(pair) else "zero" for pair in pairs))
 
 
 def times() -> None:
-    header("Work", "Signal", "pqtr_refined")
+    header("Work", "Signal", "One level", "Three")
     cube, small = boxes((64, 64, 64), (20, 32, 24, 36, 28, 40)), boxes((12, 10), (2, 6, 3, 7))
     cases = [(name, B, 400) for name, B in SHAPES.items()]
     cases += [("square", small, 150), ("square", SHAPES["square"], 4000), ("cube", cube, 400)]
     for name, B, n in cases:
         X, y, Z = draw(B, "autoregressive", n, np.random.default_rng(0))
-        (seconds,) = race(lambda X=X, y=y, Z=Z: pqtr_refined(X, y, 0.5, Z), rounds=2)
-        row(label(X), name, ms(seconds))
+        calls = (partial(pqtr_refined, X, y, tau, Z) for tau in (0.5, LEVELS))
+        row(label(X), name, *map(ms, race(*calls, rounds=2)))
 
 
 def picture() -> None:

@@ -28,6 +28,7 @@ class Method(NamedTuple):
     u: list[int] | None
     u_grid: list[list[int]] | None
     ridge: float
+    ridge_grid: list[float] | None
     strict: bool
     maxit: int
     tol: float

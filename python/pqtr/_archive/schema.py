@@ -109,11 +109,25 @@ _TPCR_FIT = {
 
 KINDS: dict[str, dict[str, Any]] = {
     "pqtr": _FIT,
-    "pqtr_cv": {**_TUNED_FIT, "u_grid": [[int]], "failures": [{"u": [int], "reason": str}]},
+    "pqtr_cv": {
+        **_TUNED_FIT,
+        "ridge": Maybe(float),
+        "ridges": Maybe([{"ridge": float, "loss": float}]),
+        "u_grid": [[int]],
+        "failures": [{"u": [int], "reason": str}],
+    },
     "pqtr_refined": {
         **_TUNED_FIT,
         "rank": int,
-        "trials": [{"prior": str, **dict.fromkeys(["tau", "penalty", "cv_loss", "weight"], float)}],
+        "trust": Maybe(ARRAY),
+        "tied": Maybe(bool),
+        "trials": [
+            {
+                "prior": str,
+                "target": Maybe(str),
+                **dict.fromkeys(["tau", "penalty", "cv_loss", "weight"], float),
+            }
+        ],
     },
     "levels": {"fits": [RESULT]},
     "permutation_test": {

@@ -111,11 +111,16 @@ _UPGRADES: dict[str, Callable[[Fields], Any]] = {
         "pqtr_cv",
         **_FIT,
         failures=lambda old: _named("u reason", list(old["cv_failures"].items())),
+        **dict.fromkeys(["ridge", "ridges"], lambda _: None),
     ),
     "RefinedFit": _kind(
         "pqtr_refined",
         **_FIT,
-        trials=lambda old: _named("prior tau penalty cv_loss weight", old["_trials"]),
+        trials=lambda old: [
+            {**one, "target": None}
+            for one in _named("prior tau penalty cv_loss weight", old["_trials"])
+        ],
+        **dict.fromkeys(["trust", "tied"], lambda _: None),
     ),
     "QuantileFits": _kind("levels", fits=lambda old: list(old["_fits"])),
     "PermutationTest": _kind("permutation_test", cells="_geometry"),

@@ -12,6 +12,7 @@ from .._common.report import FitWarning, warn_about
 from .._common.result import result_class
 from .._records import Method, Split
 from .._sources.scans import SubjectAxis
+from .cautions import warn_of
 from .fit import CVFit, Fit, QuantileFits, RefinedFit
 from .methods import Dimensions, Ties, make_method
 from .problem import Arrays, Study, make_split, make_study, quantile_levels
@@ -27,11 +28,14 @@ class Common(TypedDict, total=False):
     progress: bool | None
 
 
-class Settings(Common, total=False):
-    ridge: float
+class Solving(Common, total=False):
     maxit: int
     tol: float
     ties: Ties
+
+
+class Settings(Solving, total=False):
+    ridge: float
 
 
 class Splitting(TypedDict, total=False):
@@ -40,8 +44,8 @@ class Splitting(TypedDict, total=False):
     seed: int
 
 
-class CVSettings(Settings, Splitting, total=False):
-    pass
+class CVSettings(Solving, Splitting, total=False):
+    ridge: float | Iterable[float]
 
 
 class RefinedSettings(Common, Splitting, total=False):
@@ -164,7 +168,7 @@ def pqtr_cv(
     folds: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     seed: int = 0,
-    ridge: float = 1e-8,
+    ridge: float | Iterable[float] = 1e-8,
     maxit: int = 200,
     tol: float = 1e-8,
     ties: Ties = "share",
@@ -192,6 +196,9 @@ def pqtr_cv(
         stay in one fold.
     seed
         The seed of the random folds.
+    ridge
+        As in `pqtr`, or several values to choose among. Sparse or smooth images gain from
+        ``[1e-8, 1e-3, 0.1]``.
     """
     arrays = Arrays(X, subject_axis, mask, labels)
     study = make_study(arrays, y, Z, n_jobs, weights, folds=folds, groups=groups)
@@ -239,11 +246,11 @@ def pqtr_refined(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> RefinedFit | QuantileFits[RefinedFit]:
-    """Fit a penalised coefficient array of low rank, with nothing to tune.
+    """Fit a coefficient array to each level, with nothing to tune.
 
-    Cross-validation chooses the rank, the penalty and whether to smooth, and can choose an array
-    of zeros. The estimate is usually far closer to the truth than `pqtr_cv`'s, and takes longer.
-    The arguments are `pqtr_cv`'s.
+    It stacks low-rank, sparse, smooth and dense fits by how well they predict held-out subjects,
+    and can give an array of zeros. The levels share that map, and depart from it as far as the
+    data show. It resists mixed units and wild subjects. The arguments are `pqtr_cv`'s.
     """
     arrays = Arrays(X, subject_axis, mask, labels)
     study = make_study(arrays, y, Z, n_jobs, weights, folds=folds, groups=groups)
@@ -261,9 +268,11 @@ def _fit(
 
 
 def build_fits(described: list[dict[str, Any]], study: Study, stacklevel: int) -> QuantileFits[Any]:
-    fits = []
+    fits, cautions = [], [fields.pop("cautions") for fields in described]
     for fields in described:
         kind, fields["dropped"] = result_class(fields.pop("kind")), study.names(fields["dropped"])
         fits.append(kind(**fields, _covariates=study.covariates, _geometry=study.geometry))
     warn_about(fits[0].dropped, all(fit.converged for fit in fits), stacklevel)
+    if any(cautions):
+        warn_of(cautions, isinstance(fits[0], RefinedFit), stacklevel)
     return QuantileFits(tuple(fits))

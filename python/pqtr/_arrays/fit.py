@@ -17,6 +17,7 @@ from .._plots import charts, maps
 from .._sources.geometry import Geometry, Indices, Mask, edge_sums, is_symmetric, is_triangle
 from .._sources.images import to_nifti
 from .._sources.scans import SubjectAxis, new_scans
+from . import cautions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -179,6 +180,10 @@ class CVFit(Fit, kind="pqtr_cv"):
     """Why each failed candidate failed."""
     folds: NDArray[np.int64]
     """The fold of each subject, from 0."""
+    ridge: float | None
+    """The value that was given or chosen. `cv_loss` is at this one."""
+    ridge_loss: dict[float, float]
+    """For each value of `ridge`, the least `cv_loss`."""
 
     @property
     def u_min(self) -> tuple[int, ...]:
@@ -193,13 +198,16 @@ class CVFit(Fit, kind="pqtr_cv"):
 
     def _saved(self, **entries: Any) -> Saved:
         return super()._saved(
-            failures=[{"u": u, "reason": why} for u, why in self.cv_failures.items()], **entries
+            failures=[{"u": u, "reason": why} for u, why in self.cv_failures.items()],
+            ridges=[{"ridge": ridge, "loss": loss} for ridge, loss in self.ridge_loss.items()],
+            **entries,
         )
 
     @classmethod
     def _restored(cls, entries: Entries, /, **fields: Any) -> Self:
         fields["u_grid"] = list(map(tuple, entries["u_grid"]))
         fields["cv_failures"] = {tuple(one["u"]): one["reason"] for one in entries.pop("failures")}
+        fields["ridge_loss"] = {one["ridge"]: one["loss"] for one in entries.pop("ridges") or ()}
         return super()._restored(entries, **fields)
 
     def _tables(self) -> list[str]:
@@ -207,6 +215,11 @@ class CVFit(Fit, kind="pqtr_cv"):
         for u, loss in zip(self.u_grid, self.cv_loss.tolist(), strict=True):
             rows.append((u, loss, "chosen" if u == self.u else self.cv_failures.get(u, "")))
         parts = [*super()._tables(), table(_tuning_title(self.folds), rows)]
+        if len(self.ridge_loss) > 1:
+            rows = [(f"{k:g}", v, "chosen" * (k == self.ridge)) for k, v in self.ridge_loss.items()]
+            parts.append(
+                table("The best u at each ridge", [("ridge", " loss per fold", ""), *rows])
+            )
         if len(self.u_grid) > 1 and all(u <= self.u for u in self.u_grid):
             parts.append("The largest candidate won, so try a wider u_grid or pqtr_refined.")
         return parts
@@ -214,6 +227,7 @@ class CVFit(Fit, kind="pqtr_cv"):
 
 class Trial(TypedDict):
     prior: str
+    target: str | None
     tau: float
     penalty: float
     cv_loss: float
@@ -222,21 +236,33 @@ class Trial(TypedDict):
 
 @dataclass(eq=False, repr=False)
 class RefinedFit(Fit, kind="pqtr_refined"):
-    """A penalised fit of low rank, as cross-validation tuned it."""
+    """A stack of penalised fits. `core`, `W` and `scores` are of its leading directions."""
 
     rank: int
-    """The most directions that an axis keeps. At 0, `coef` is zero."""
+    """The most of those directions on an axis, up to 16. At 0, `coef` is zero."""
     cv_loss: Floats
-    """For each rank from 0, the mean over folds of the summed held-out loss."""
+    """For `coef` cut to each rank from 0, the mean over folds of the summed held-out loss. The
+    last is for all of `coef`."""
     folds: NDArray[np.int64]
     """The fold of each subject, from 0."""
+    trust: Floats
+    """The factor on each subject's weight: 1, unless its array lies far from the others."""
     _trials: list[Trial]
+    _is_tied: bool
 
     _title = "Refined quantile tensor regression"
 
     @property
+    def tucker(self) -> tuple[Floats, list[Floats]]:
+        """All of `coef` as a Tucker tensor, in the form that TensorLy reads."""
+        return _core.tucker(self.coef)
+
+    @property
     def priors(self) -> dict[str, float]:
-        """The weight of each kind of penalty in the fit. The rest of 1 shrinks it towards zero."""
+        """The weight of each kind of penalty in the map that all levels start from.
+
+        The rest of 1 shrinks it towards zero.
+        """
         weights = dict.fromkeys((trial["prior"] for trial in self._trials), 0.0)
         for trial in self._trials:
             weights[trial["prior"]] += trial["weight"] * (self.rank > 0)
@@ -244,7 +270,7 @@ class RefinedFit(Fit, kind="pqtr_refined"):
 
     @property
     def trials(self) -> "DataFrame":
-        """Each prior and penalty that was tried, with its held-out loss and its weight."""
+        """Each prior that was tried, with its typical penalty, its held-out loss and its weight."""
         from pandas import DataFrame
 
         return DataFrame(self._trials)
@@ -256,23 +282,37 @@ class RefinedFit(Fit, kind="pqtr_refined"):
         )
 
     def _saved(self, **entries: Any) -> Saved:
-        return super()._saved(trials=self._trials, **entries)
+        return super()._saved(trials=self._trials, tied=self._is_tied, **entries)
 
     @classmethod
     def _restored(cls, entries: Entries, /, **fields: Any) -> Self:
-        fields["_trials"] = entries.pop("trials")
+        fields["_trials"], fields["_is_tied"] = entries.pop("trials"), bool(entries.pop("tied"))
+        if entries["trust"] is None:
+            fields["trust"] = np.ones(len(entries["fitted"]))
         return super()._restored(entries, **fields)
 
     def _tables(self) -> list[str]:
-        rows: list[tuple[object, ...]] = [("rank", " loss per fold", "")]
-        for rank, loss in enumerate(self.cv_loss.tolist()):
-            rows.append((rank, loss, "chosen" if rank == self.rank else ""))
-        weights = [("prior", " weight"), *((k, round(v, 3)) for k, v in self.priors.items())]
-        tuning = table(_tuning_title(self.folds), rows)
+        losses = [
+            ("covariates alone", self.cv_loss[0]),
+            ("with the arrays", self.cv_loss[self.rank]),
+        ]
+        tuning = table(_tuning_title(self.folds), [("model", " loss per fold"), *losses])
+        wild = np.flatnonzero(self.trust < 0.5).tolist()
+        notes = [
+            f"Far from the others, and given little weight: {cautions.subject_list(wild)}."
+        ] * bool(wild)
         if self.rank == 0:
             verdict = "The arrays did not help to predict held-out subjects, so coef is zero."
-            return [super()._tables()[0], tuning, verdict]
-        return [*super()._tables(), tuning, table("Penalties in the fit", weights)]
+            return [
+                super()._tables()[0],
+                f"Note that {cautions.TIED}." if self._is_tied else verdict,
+                *notes,
+            ]
+        used = sorted(
+            ((k, round(v, 3)) for k, v in self.priors.items() if v >= 0.01), key=lambda row: -row[1]
+        )
+        weights = [table("Penalties in the fit", [("prior", " weight"), *used])] * bool(used)
+        return [*super()._tables(), tuning, *weights, *notes]
 
 
 def _tuning_title(folds: NDArray[np.int64]) -> str:

@@ -20,7 +20,7 @@ _STRICT = {"share": False, "strict": True}
 class MethodOptions(TypedDict, total=False):
     u: Dimensions | None
     u_grid: Iterable[Dimensions] | None
-    ridge: float
+    ridge: float | Iterable[float]
     ties: Ties
     maxit: int
     tol: float
@@ -30,18 +30,20 @@ def make_method(
     name: str,
     u: Dimensions | None = None,
     u_grid: Iterable[Dimensions] | None = None,
-    ridge: float = 1e-8,
+    ridge: Any = 1e-8,
     ties: Ties = "share",
     maxit: int = 200,
     tol: float = 1e-8,
 ) -> Method:
     if u_grid is not None and not is_several(u_grid):
         raise TypeError(f"u_grid: expected a sequence of candidates for u, got {u_grid!r}")
+    is_grid = name == "pqtr_cv" and is_several(ridge)
     return Method(
         name,
         None if u is None else _counts("u", u),
         None if u_grid is None else [_counts("u_grid", candidate) for candidate in u_grid],
-        real("ridge", ridge),
+        0.0 if is_grid else real("ridge", ridge),
+        [real("ridge", value) for value in ridge] if is_grid else None,
         choice("ties", ties, _STRICT),
         integer("maxit", maxit),
         real("tol", tol),

@@ -5,6 +5,7 @@ use numpy::{IntoPyArray, PyArray2};
 use pqtr::bindings::{self, Predictor};
 use pqtr::{Control, Folds};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use crate::arrays::{Matrix, Tensor, Vector};
 use crate::errors::to_python;
@@ -91,4 +92,15 @@ pub(crate) fn project(
         x.with_source(&control, |x| pqtr::tensor::project(x, centre.view(), &directions, &control))
     })?;
     Ok(scores.into_pyarray(py))
+}
+
+/// An array as a core and a matrix for each axis.
+#[pyfunction]
+pub(crate) fn tucker(py: Python<'_>, array: Tensor) -> PyResult<Bound<'_, PyTuple>> {
+    let (core, directions) = py.detach(|| pqtr::tensor::tucker(array.view())).map_err(to_python)?;
+    (
+        core.into_pyarray(py),
+        directions.into_iter().map(|own| own.into_pyarray(py)).collect::<Vec<_>>(),
+    )
+        .into_pyobject(py)
 }

@@ -20,7 +20,7 @@ mod wald;
 #[pyo3::pymodule]
 mod _core {
     #[pymodule_export]
-    use crate::fits::{fit, predict, project, uncross};
+    use crate::fits::{fit, predict, project, tucker, uncross};
     #[pymodule_export]
     use crate::inference::{
         bootstrap, cross_validate, difference_test, permutation_test, prediction_intervals, widen,

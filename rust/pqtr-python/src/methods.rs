@@ -2,11 +2,11 @@
 
 use ndarray::{ArcArrayD, IxDyn};
 use numpy::{IntoPyArray, PyArray1};
-use pqtr::{Control, CvFit, CvOptions, Fit, Options, RefinedFit, Solver, Ties};
+use pqtr::{Caution, Control, CvFit, CvOptions, Fit, Options, RefinedFit, Solver, Ties};
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 
 pub(crate) type Fields<'py> = Bound<'py, PyDict>;
 
@@ -45,6 +45,7 @@ struct Record {
     u: Option<Vec<usize>>,
     u_grid: Option<Vec<Vec<usize>>>,
     ridge: f64,
+    ridge_grid: Option<Vec<f64>>,
     strict: bool,
     maxit: usize,
     tol: f64,
@@ -54,12 +55,14 @@ impl FromPyObject<'_, '_> for AnyMethod {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let Record { name, u, u_grid, ridge, strict, maxit, tol } = object.extract()?;
+        let Record { name, u, u_grid, ridge, ridge_grid, strict, maxit, tol } = object.extract()?;
         let ties = if strict { Ties::Strict } else { Ties::Share };
         let (solver, control) = (Solver { maxit, tol }, Control::default());
         match name.as_str() {
             "pqtr" => Ok(Self::Plain(Options { u, ridge, ties, solver, control })),
-            "pqtr_cv" => Ok(Self::Tuned(CvOptions { u_grid, ridge, ties, solver, control })),
+            "pqtr_cv" => {
+                Ok(Self::Tuned(CvOptions { u_grid, ridge, ridge_grid, ties, solver, control }))
+            }
             "pqtr_refined" => Ok(Self::Refined(pqtr::RefinedOptions { control })),
             unknown => Err(PyValueError::new_err(format!("method: unknown name {unknown}"))),
         }
@@ -82,8 +85,17 @@ pub(crate) fn describe(py: Python<'_>, fits: Vec<Box<dyn Described>>) -> PyResul
     let mut described = Vec::new();
     for fit in fits {
         let fields = PyDict::new(py);
-        let Fit { model, scores, fitted, residuals, loss, dropped_covariates, converged, .. } =
-            fit.own_fields(&fields)?;
+        let Fit {
+            model,
+            scores,
+            fitted,
+            residuals,
+            loss,
+            dropped_covariates,
+            converged,
+            cautions,
+            ..
+        } = fit.own_fields(&fields)?;
         let directions = model.directions.into_iter().map(|w| w.into_pyarray(py));
         fields.set_item(intern!(py, "tau"), model.tau)?;
         fields.set_item(intern!(py, "coef"), model.coef.into_pyarray(py))?;
@@ -98,12 +110,26 @@ pub(crate) fn describe(py: Python<'_>, fits: Vec<Box<dyn Described>>) -> PyResul
         fields.set_item(intern!(py, "loss"), loss)?;
         fields.set_item(intern!(py, "converged"), converged)?;
         fields.set_item(intern!(py, "dropped"), dropped_covariates)?;
+        fields.set_item(
+            intern!(py, "cautions"),
+            cautions.into_iter().map(caution).collect::<Vec<_>>(),
+        )?;
         described.push(fields);
         x_mean = model.x_mean;
     }
     let x_mean = x_mean.into_owned().into_pyarray(py);
     described.iter().try_for_each(|fields| fields.set_item(intern!(py, "x_mean"), &x_mean))?;
     Ok(described)
+}
+
+/// Its kind, and the subjects or the axis that it is about.
+fn caution(caution: Caution) -> (&'static str, Vec<usize>) {
+    match caution {
+        Caution::WildSubjects(subjects) => ("wild subjects", subjects),
+        Caution::MixedUnits(axis) => ("mixed units", vec![axis]),
+        Caution::Tied => ("tied", Vec::new()),
+        _ => ("other", Vec::new()),
+    }
 }
 
 impl Described for Fit {
@@ -127,6 +153,8 @@ impl Described for CvFit {
         }
         fields.set_item("kind", "pqtr_cv")?;
         fields.set_item("u_grid", grid)?;
+        fields.set_item("ridge", self.ridge)?;
+        fields.set_item("ridge_loss", self.ridge_losses.into_py_dict(py)?)?;
         fields.set_item("cv_loss", losses.into_pyarray(py))?;
         fields.set_item("cv_failures", failures)?;
         fields.set_item("folds", labels(py, &self.folds))?;
@@ -137,6 +165,7 @@ impl Described for CvFit {
 #[derive(IntoPyObject)]
 struct Trial {
     prior: &'static str,
+    target: &'static str,
     tau: f64,
     penalty: f64,
     cv_loss: f64,
@@ -145,15 +174,19 @@ struct Trial {
 
 impl Described for RefinedFit {
     fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit> {
-        let trial = |&pqtr::Trial { prior, tau, penalty, loss, weight, .. }: &pqtr::Trial| Trial {
-            prior: prior.name(),
-            tau,
-            penalty,
-            cv_loss: loss,
-            weight,
-        };
+        let trial =
+            |&pqtr::Trial { prior, target, tau, penalty, loss, weight, .. }: &pqtr::Trial| Trial {
+                prior: prior.name(),
+                target: if target == pqtr::Target::Ranks { "ranks" } else { "outcome" },
+                tau,
+                penalty,
+                cv_loss: loss,
+                weight,
+            };
         fields.set_item("kind", "pqtr_refined")?;
         fields.set_item("rank", self.rank)?;
+        fields.set_item("_is_tied", self.fit.cautions.contains(&Caution::Tied))?;
+        fields.set_item("trust", self.trust.into_pyarray(fields.py()))?;
         fields.set_item("_trials", self.trials.iter().map(trial).collect::<Vec<_>>())?;
         fields.set_item("folds", labels(fields.py(), &self.folds))?;
         fields.set_item("cv_loss", self.rank_losses.into_pyarray(fields.py()))?;

@@ -84,6 +84,19 @@ impl Control {
         Ok((a?, b?))
     }
 
+    /// As [`map`](Self::map), for a job that cannot fail and gives nothing.
+    pub(crate) fn each<I: Send>(
+        &self,
+        items: impl IntoIterator<Item = I>,
+        job: impl Fn(I) + Sync,
+    ) -> Result<()> {
+        let done = self.map(items, |item| {
+            job(item);
+            Ok(())
+        });
+        done.map(drop)
+    }
+
     /// Runs `job` on each item. The error returned is the first in order, on any thread count.
     pub(crate) fn map<I: Send, T: Send>(
         &self,

@@ -24,6 +24,7 @@
 mod checks;
 mod control;
 mod covariance;
+mod ensemble;
 mod error;
 mod inference;
 mod linalg;
@@ -42,17 +43,18 @@ mod wald;
 
 pub use control::{Control, Progress};
 pub use covariance::CovType;
+pub use ensemble::{Prior, Target, Trial};
 pub use error::{Error, External, Place, Result};
 pub use inference::{
     Bootstrap, Effect, Performance, PermutationTest, PredictionIntervals, Resampling, Scheme,
     Validation, Withheld, bootstrap, cross_validate, difference_test, permutation_test,
     prediction_intervals,
 };
-pub use method::{Fit, Method, Model, Replicate, predict_quantiles};
+pub use method::{Caution, Fit, Method, Model, Replicate, predict_quantiles};
 pub use ndarray;
 pub use partial::{Candidate, CvFit, CvOptions, Options, Ties, fit, fit_cv, fit_quantiles};
 pub use quantile::{QuantileFit, Solver, check_loss, quantile_regression};
-pub use refined::{Prior, RefinedFit, RefinedOptions, Trial, fit_refined};
+pub use refined::{RefinedFit, RefinedOptions, fit_refined};
 pub use rq::{RqFit, RqOptions, rq};
 pub use study::{Data, Folds};
 pub use tensor::{Masked, Source, Subjects};

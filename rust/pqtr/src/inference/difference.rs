@@ -8,8 +8,8 @@ use super::shuffles::Scheme;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::add_scaled;
 use crate::method::Method;
-use crate::quantile::{Solver, order_statistics, typical_size};
-use crate::special::{hall_sheather, normal_quantile};
+use crate::quantile::{Solver, sparsity, typical_size};
+use crate::special::normal_quantile;
 use crate::study::{Data, Folds, RankScores, Sample};
 
 /// Splits into folds whose held-out fits are averaged, so that the result depends less on the seed.
@@ -47,7 +47,7 @@ pub fn difference_test(
     for (&tau, place) in taus.iter().zip(places) {
         let RankScores { scores, residuals } =
             sample.rank_scores(tau, Solver::default(), control)?;
-        let sparsity = sparsity(residuals, tau);
+        let sparsity = sparsity(residuals, None, tau);
         if sparsity <= 0.0 {
             return Err(Error::NoSignal("the outcomes are all tied around one of the levels"));
         }
@@ -86,14 +86,4 @@ fn without_shift(
         *left -= residual * (1.0 - 1.0 / (1.0 + error).sqrt());
     }
     Ok(left)
-}
-
-/// The slope of the residuals' quantile function at `tau`, over Hall and Sheather's bandwidth.
-fn sparsity(residuals: Vec<f64>, tau: f64) -> f64 {
-    let count = residuals.len() as f64;
-    let bandwidth = hall_sheather(tau, count).min(0.9 * tau.min(1.0 - tau));
-    let ranks =
-        [((tau - bandwidth) * (count - 1.0)).floor(), ((tau + bandwidth) * (count - 1.0)).ceil()];
-    let [low, high] = order_statistics(residuals, None, ranks);
-    (high - low) * count / (ranks[1] - ranks[0])
 }

@@ -49,6 +49,18 @@ pub(crate) fn product(left: ArrayView2<f64>, right: ArrayView2<f64>) -> Array2<f
     out
 }
 
+/// As [`product`], with bands of rows shared among threads.
+pub(crate) fn product_in_parallel(
+    left: ArrayView2<f64>,
+    right: ArrayView2<f64>,
+    control: &Control,
+) -> Result<Array2<f64>> {
+    let mut out = Array2::zeros((left.nrows(), right.ncols()));
+    let bands = out.axis_chunks_iter_mut(Axis(0), BAND).zip(left.axis_chunks_iter(Axis(0), BAND));
+    control.each(bands, |(out, left)| write_product(out, left, right))?;
+    Ok(out)
+}
+
 /// `out = lower · right`, reading only the lower triangle of `lower`.
 pub(super) fn write_lower_product(
     out: ArrayViewMut2<f64>,

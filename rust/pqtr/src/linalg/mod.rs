@@ -17,7 +17,8 @@ pub(crate) use basis::Basis;
 pub(crate) use columns::Columns;
 pub(crate) use dense::{
     add_gram, add_gram_in_parallel, add_product, cholesky_and_inverse, gram, inverse, mirror_lower,
-    product, solve_large_positive, solve_positive, times_vector, write_product,
+    product, product_in_parallel, solve_large_positive, solve_positive, times_vector,
+    write_product,
 };
 pub(crate) use eigen::{eigenvalues, left_singular_vectors, symmetric_eigen};
 pub(crate) use inner::add_dot_products;

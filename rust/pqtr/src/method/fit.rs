@@ -2,12 +2,14 @@
 
 use ndarray::{ArcArrayD, Array1, Array2, ArrayD, s};
 
+use super::caution::Caution;
 use super::model::{Model, linear_predictor};
 use crate::control::Control;
 use crate::error::Result;
+use crate::linalg::largest;
 use crate::quantile::Solver;
 use crate::study::{Data, Sample};
-use crate::tensor::{apply_mask, multiply_modes};
+use crate::tensor::{apply_mask, cells, multiply_modes};
 
 /// A model, and how it fits the subjects that it was trained on.
 #[derive(Clone, Debug)]
@@ -27,6 +29,8 @@ pub struct Fit {
     pub dropped_covariates: Vec<usize>,
     /// Whether the last regression was proved to be at its minimum.
     pub converged: bool,
+    /// Faults of the data that it noticed.
+    pub cautions: Vec<Caution>,
 }
 
 impl AsRef<Self> for Fit {
@@ -65,16 +69,39 @@ impl Fit {
         let leading = |(w, &count): (&Array2<f64>, &usize)| w.slice(s![.., ..count]).to_owned();
         let directions: Vec<_> = directions.iter().zip(core.shape()).map(leading).collect();
         let (coef, z_mean) = (expand(data, &core, &directions, control)?, sample.z_mean.clone());
-        Ok(Self {
-            model: Model { tau, alpha, gamma, coef, core, directions, x_mean, z_mean },
-            scores,
-            residuals: &data.y - &predictions,
-            loss: data.loss(0..predictions.len(), &predictions, tau),
-            fitted: predictions,
-            dropped_covariates: sample.dropped(),
-            converged,
-        })
+        let model = Model { tau, alpha, gamma, coef, core, directions, x_mean, z_mean };
+        Ok(Self::of_model(data, sample, model, scores, predictions, converged))
     }
+
+    pub(crate) fn of_model(
+        data: &Data,
+        sample: &Sample,
+        model: Model,
+        scores: Array2<f64>,
+        fitted: Array1<f64>,
+        converged: bool,
+    ) -> Self {
+        let residuals = &data.y - &fitted;
+        let is_tied = is_tied(sample, &residuals, &scores.dot(&model.core.flatten()));
+        Self {
+            loss: data.loss(0..fitted.len(), &fitted, model.tau),
+            dropped_covariates: sample.dropped(),
+            cautions: is_tied.then_some(Caution::Tied).into_iter().collect(),
+            model,
+            scores,
+            residuals,
+            fitted,
+            converged,
+        }
+    }
+}
+
+/// Whether the arrays' part is nothing, and the fit passes through far more outcomes than it must.
+fn is_tied(sample: &Sample, residuals: &Array1<f64>, latent: &Array1<f64>) -> bool {
+    let rounding = 1e-9 * largest(cells(residuals));
+    let on_the_fit = || sample.subjects.iter().filter(|&&i| residuals[i].abs() <= rounding).count();
+    largest(cells(latent)) <= rounding
+        && on_the_fit() > sample.base().count() + sample.subjects.len() / 10
 }
 
 /// The coefficient array of a core on the first of the `directions`.

@@ -1,9 +1,11 @@
 //! What the estimators on arrays have in common: their result, and the trait that inference uses.
 
+mod caution;
 mod estimator;
 mod fit;
 mod model;
 
+pub use caution::Caution;
 pub use estimator::{Method, Replicate};
 pub use fit::Fit;
 pub(crate) use fit::{LowRank, Unpenalised, expand, regress_covariates};

@@ -13,6 +13,7 @@ use crate::study::{Data, Folds, Sample, Workload};
 /// The largest `d` in the default grid.
 const MAX_DEFAULT: usize = 12;
 const MOST_CANDIDATES: usize = 10_000;
+const MOST_RIDGES: usize = 100;
 
 /// The settings of [`fit_cv`], which are also its [`Method`](crate::Method).
 ///
@@ -23,6 +24,8 @@ pub struct CvOptions {
     pub u_grid: Option<Vec<Vec<usize>>>,
     /// As [`Options::ridge`].
     pub ridge: f64,
+    /// Values of `ridge` to choose among, in its place.
+    pub ridge_grid: Option<Vec<f64>>,
     /// As [`Options::ties`].
     pub ties: Ties,
     /// As [`Options::solver`].
@@ -32,8 +35,8 @@ pub struct CvOptions {
 }
 
 impl CvOptions {
-    pub(super) fn at(&self, u: Option<Vec<usize>>) -> Options {
-        let Self { ridge, ties, solver, .. } = *self;
+    pub(super) fn at(&self, u: Option<Vec<usize>>, ridge: f64) -> Options {
+        let Self { ties, solver, .. } = *self;
         Options { u, ridge, ties, solver, control: self.control.clone() }
     }
 }
@@ -41,7 +44,7 @@ impl CvOptions {
 impl Default for CvOptions {
     fn default() -> Self {
         let Options { ridge, ties, solver, control, .. } = Options::default();
-        Self { u_grid: None, ridge, ties, solver, control }
+        Self { u_grid: None, ridge_grid: None, ridge, ties, solver, control }
     }
 }
 
@@ -61,8 +64,12 @@ pub struct Candidate {
 pub struct CvFit {
     /// The first candidate with the least loss, refitted to all subjects.
     pub fit: Fit,
-    /// The grid, in order.
+    /// The grid, in order, at the chosen `ridge`.
     pub candidates: Vec<Candidate>,
+    /// The first value of `ridge` with the least loss.
+    pub ridge: f64,
+    /// Each value of `ridge`, and the least loss of a candidate at it.
+    pub ridge_losses: Vec<(f64, f64)>,
     /// The fold of each subject, from 0.
     pub folds: Vec<usize>,
 }
@@ -73,10 +80,10 @@ impl AsRef<Fit> for CvFit {
     }
 }
 
-/// Chooses `u` for each level by cross-validation, and refits.
+/// Chooses `u`, and `ridge` if it has a grid, for each level by cross-validation, and refits.
 ///
 /// Each fold redoes the whole fit on its training subjects, yet all folds, candidates and levels
-/// share two passes over the arrays.
+/// share two passes over the arrays for each `ridge`.
 ///
 /// ```
 /// use ndarray::{Array3, Axis, s};
@@ -91,7 +98,47 @@ impl AsRef<Fit> for CvFit {
 /// # Ok::<(), pqtr::Error>(())
 /// ```
 pub fn fit_cv(data: &Data, taus: &[f64], folds: &Folds, cv: &CvOptions) -> Result<Vec<CvFit>> {
-    let options = &cv.at(None).checked(data, taus, 16)?;
+    let mut ridges = at_each_ridge(data, taus, folds, cv)?.into_iter();
+    let mut chosen = ridges.next().unwrap_or_default();
+    for fits in ridges {
+        for (best, mut fit) in chosen.iter_mut().zip(fits) {
+            let (own, mut tried) = (fit.ridge_losses[0], std::mem::take(&mut best.ridge_losses));
+            if tried.iter().all(|earlier| own.1 < earlier.1) {
+                std::mem::swap(best, &mut fit);
+            }
+            tried.push(own);
+            best.ridge_losses = tried;
+        }
+    }
+    Ok(chosen)
+}
+
+/// For each value of `ridge`, its fit at each level.
+pub(super) fn at_each_ridge(
+    data: &Data,
+    taus: &[f64],
+    folds: &Folds,
+    cv: &CvOptions,
+) -> Result<Vec<Vec<CvFit>>> {
+    let ridges = cv.ridge_grid.clone().unwrap_or(vec![cv.ridge]);
+    if !(1..=MOST_RIDGES).contains(&ridges.len()) {
+        return Err(invalid("ridge", format!("from 1 to {MOST_RIDGES} values"), ridges.len()));
+    }
+    let checked = ridges.into_iter().map(|ridge| cv.at(None, ridge).checked(data, taus, 16));
+    checked
+        .collect::<Result<Vec<_>>>()?
+        .iter()
+        .map(|options| choose_u(data, taus, folds, cv, options))
+        .collect()
+}
+
+fn choose_u(
+    data: &Data,
+    taus: &[f64],
+    folds: &Folds,
+    cv: &CvOptions,
+    options: &Options,
+) -> Result<Vec<CvFit>> {
     let control = &options.control;
     let groups = &folds.assign(data.y.len())?;
     let samples = &Sample::all_and_each_fold(data, groups, control)?;
@@ -109,9 +156,10 @@ pub fn fit_cv(data: &Data, taus: &[f64], folds: &Folds, cv: &CvOptions) -> Resul
             // The largest regressions go first, so that no thread is left with one at the end.
             let mut candidates = control.map(grid.iter().rev(), |u| score(&plan, &own, u, tau))?;
             candidates.reverse();
-            let fit =
-                complete(data, &samples[0], own[0], &x_mean, best(&candidates)?, tau, options)?;
-            Ok(CvFit { fit, candidates, folds: groups.clone() })
+            let (u, loss) = best(&candidates)?;
+            let fit = complete(data, &samples[0], own[0], &x_mean, u, tau, options)?;
+            let (ridge, folds) = (options.ridge, groups.clone());
+            Ok(CvFit { fit, candidates, ridge, ridge_losses: vec![(ridge, loss)], folds })
         })
     })
 }
@@ -164,12 +212,12 @@ fn score(plan: &Plan, reductions: &[&Reduction], u: &[usize], tau: f64) -> Resul
     Ok(Candidate { u: u.to_vec(), loss })
 }
 
-fn best(candidates: &[Candidate]) -> Result<&[usize]> {
+fn best(candidates: &[Candidate]) -> Result<(&[usize], f64)> {
     let loss = |candidate: &&Candidate| *candidate.loss.as_ref().unwrap_or(&f64::INFINITY);
     let least =
         candidates.iter().min_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or(&candidates[0]);
     match &least.loss {
-        Ok(_) => Ok(&least.u),
+        Ok(loss) => Ok((&least.u, *loss)),
         Err(error) => Err(Error::NoCandidate(Box::new(error.clone()))),
     }
 }

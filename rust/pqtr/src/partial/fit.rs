@@ -2,6 +2,7 @@
 
 use ndarray::{ArcArrayD, Axis};
 
+use super::cautions::wild_scores;
 use super::options::{Options, per_axis};
 use super::reduction::{Plan, Reduction};
 use super::regression::{Regression, regress};
@@ -54,5 +55,8 @@ pub(super) fn complete(
     let scores = reduction.scores.values.select(Axis(1), &reduction.scores.columns(u));
     let arrays =
         LowRank { core, directions: reduction.directions.clone(), scores, x_mean: x_mean.clone() };
-    Fit::new(data, sample, tau, arrays, rest, &options.control)
+    let mut fit = Fit::new(data, sample, tau, arrays, rest, &options.control)?;
+    // A wild cell also looks like a unit of its own.
+    fit.cautions.extend(wild_scores(&fit.scores, sample).or(reduction.mixed_units.clone()));
+    Ok(fit)
 }

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Axis};
 
-use super::cv::{CvFit, CvOptions, fit_cv};
+use super::cv::{CvFit, CvOptions, at_each_ridge, fit_cv};
 use super::fit::fit_quantiles;
 use super::options::{Options, per_axis};
 use super::reduction::Plan;
@@ -128,14 +128,18 @@ impl Method for CvOptions {
     /// The candidate with the least held-out loss at all levels together.
     fn settle(&self, data: &Data, taus: &[f64], folds: &Folds) -> Result<Options> {
         let count = folds.count.min(Folds::default().count);
-        let tuned = fit_cv(data, taus, &Folds { count, ..folds.clone() }, self)?;
-        let loss = |at: &usize| -> f64 {
-            tuned
+        let ridges = at_each_ridge(data, taus, &Folds { count, ..folds.clone() }, self)?;
+        let loss = |&(levels, at): &(&Vec<CvFit>, usize)| -> f64 {
+            levels
                 .iter()
-                .map(|one| one.candidates[*at].loss.as_ref().unwrap_or(&f64::INFINITY))
+                .map(|one| one.candidates[at].loss.as_ref().unwrap_or(&f64::INFINITY))
                 .sum()
         };
-        let best = (0..tuned[0].candidates.len()).min_by(|a, b| loss(a).total_cmp(&loss(b)));
-        Ok(self.at(Some(tuned[0].candidates[best.unwrap_or(0)].u.clone())))
+        let all = ridges
+            .iter()
+            .flat_map(|levels| (0..levels[0].candidates.len()).map(move |at| (levels, at)));
+        let (levels, at) =
+            all.min_by(|a, b| loss(a).total_cmp(&loss(b))).unwrap_or((&ridges[0], 0));
+        Ok(self.at(Some(levels[0].candidates[at].u.clone()), levels[0].ridge))
     }
 }

@@ -1,5 +1,6 @@
 //! Partial quantile tensor regression.
 
+mod cautions;
 mod cv;
 mod directions;
 mod fit;
@@ -14,6 +15,3 @@ mod signal;
 pub use cv::{Candidate, CvFit, CvOptions, fit_cv};
 pub use fit::{fit, fit_quantiles};
 pub use options::{Options, Ties};
-pub(crate) use reduction::{Plan, Reduction};
-pub(crate) use regression::regress;
-pub(crate) use scores::{Scores, twin_axes};

@@ -2,6 +2,7 @@
 
 use ndarray::{ArcArrayD, Array2, ArrayViewD, Axis, Zip};
 
+use super::cautions::mixed_units;
 use super::directions::Deflation;
 use super::options::Options;
 use super::residual::working_residual;
@@ -9,11 +10,15 @@ use super::scores::{Scores, twin_axes};
 use super::signal::{Cross, Whitener};
 use crate::error::{Error, Result};
 use crate::linalg::{largest, norm, scatter};
+use crate::method::Caution;
 use crate::study::{Data, SHORT_VECTOR, Sample};
 use crate::tensor::{Moments, SubjectSet, cells, moments_of_sets, project_onto_each};
 
 /// A cross-moment below this fraction of the spreads of its two factors is rounding noise.
 const UNCORRELATED: f64 = 1e-11;
+
+/// So many series of noise measure each cell's spread well enough to tell its unit.
+const PROBES: usize = 4;
 
 /// One sample's reduction at one quantile.
 pub(crate) struct Reduction {
@@ -22,6 +27,7 @@ pub(crate) struct Reduction {
     pub scores: Scores,
     /// Scores that vary by no more than this are rounding noise.
     pub noise: f64,
+    pub mixed_units: Option<Caution>,
 }
 
 impl Reduction {
@@ -53,6 +59,7 @@ struct Subspace {
 struct Found {
     mean: ArcArrayD<f64>,
     spread: f64,
+    mixed_units: Option<Caution>,
     subspaces: Vec<Subspace>,
 }
 
@@ -70,7 +77,7 @@ impl Plan<'_> {
     ) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let control = &self.options.control;
         let several = self.u.is_some_and(|u| u[0] > 1);
-        let Found { mean, spread, subspaces } = match *self.data.x.shape() {
+        let Found { mean, spread, mixed_units, subspaces } = match *self.data.x.shape() {
             [len] if !several || len > SHORT_VECTOR => self.vector_subspaces(sets)?,
             _ => self.tensor_subspaces(sets)?,
         };
@@ -79,7 +86,8 @@ impl Plan<'_> {
         let noise = UNCORRELATED * spread + 16.0 * f64::EPSILON * largest(cells(&mean));
         let reductions =
             subspaces.into_iter().zip(scores).map(|(Subspace { directions, twins }, scores)| {
-                Reduction { scores: Scores::new(scores, &directions, twins), directions, noise }
+                let scores = Scores::new(scores, &directions, twins);
+                Reduction { scores, directions, noise, mixed_units: mixed_units.clone() }
             });
         Ok((mean, reductions.collect()))
     }
@@ -93,50 +101,63 @@ impl Plan<'_> {
         })
     }
 
-    /// Each sample's moments, and the standard deviation of a typical cell in the first. A long
-    /// vector gets no covariance.
-    pub(crate) fn moments(&self) -> Result<(Vec<Moments>, f64)> {
-        let is_long = matches!(*self.data.x.shape(), [len] if len > SHORT_VECTOR);
-        let (moments, spreads) = self.checked_moments(&mut self.working_residuals()?, !is_long)?;
-        Ok((moments, spreads[0]))
-    }
-
-    /// Each sample's moments, and the standard deviation of a typical cell in each.
+    /// Each sample's moments, the standard deviation of a typical cell in each, and any mixed units in the first.
     fn checked_moments(
         &self,
         sets: &mut [SubjectSet],
         with_covariances: bool,
-    ) -> Result<(Vec<Moments>, Vec<f64>)> {
+    ) -> Result<(Vec<Moments>, Vec<f64>, Option<Caution>)> {
         // Without covariances, the cross-moment with noise of unit variance measures the spread.
-        for set in sets.iter_mut().filter(|_| !with_covariances) {
-            let noise = (0..set.weights[0].len()).map(|i| (scatter(i) - 0.5) * 12_f64.sqrt());
-            set.weights.push(noise.collect());
+        let probes = if with_covariances {
+            0
+        } else if self.data.x.shape()[0] <= SHORT_VECTOR {
+            PROBES
+        } else {
+            1
+        };
+        for (index, set) in sets.iter_mut().enumerate() {
+            let count = set.weights[0].len();
+            let noise = |k: usize| {
+                (0..count).map(|i| (scatter(k * count + i) - 0.5) * 12_f64.sqrt()).collect()
+            };
+            set.weights.extend((0..if index == 0 { probes } else { probes.min(1) }).map(noise));
         }
         let (x, control) = (self.data.x, &self.options.control);
         let mut moments = moments_of_sets(x, self.groups, sets, with_covariances, control)?;
+        let squares =
+            moments[0].cross[self.taus.len()..].iter().map(|probe| probe.flatten().pow2());
+        let of_vector = squares.reduce(|sum, one| sum + one).filter(|_| probes == PROBES);
+        let units = mixed_units(
+            moments[0].covariances.iter().map(|own| own.diag().to_owned()).chain(of_vector),
+        );
         let mut spreads = Vec::new();
         for ((sample, set), moments) in self.samples.iter().zip(sets).zip(&mut moments) {
             let spread = match moments.covariances.first() {
                 Some(first) => (first.diag().sum() / first.nrows() as f64).max(0.0).sqrt(),
                 None => {
-                    let probe = moments.cross.remove(self.taus.len());
+                    let probe = moments.cross.split_off(self.taus.len()).swap_remove(0);
                     norm(cells(&probe)) * (sample.y.len() as f64 / probe.len() as f64).sqrt()
                 }
             };
             check_signals(moments, set, spread).map_err(|error| sample.blame(error))?;
             spreads.push(spread);
         }
-        Ok((moments, spreads))
+        Ok((moments, spreads, units))
     }
 
     fn tensor_subspaces(&self, mut sets: Vec<SubjectSet>) -> Result<Found> {
         let control = &self.options.control;
-        let (mut moments, spreads) = self.checked_moments(&mut sets, true)?;
+        let (mut moments, spreads, mixed_units) = self.checked_moments(&mut sets, true)?;
         let found = control.map(self.samples.iter().zip(&moments), |(sample, moments)| {
             self.subspaces_of(sample, moments).map_err(|error| sample.blame(error))
         })?;
         let subspaces = found.into_iter().flatten().collect();
-        Ok(Found { mean: moments.swap_remove(0).mean.into(), spread: spreads[0], subspaces })
+        Ok(Found {
+            mean: moments.swap_remove(0).mean.into(),
+            spread: spreads[0],
+            mixed_units,
+            subspaces,
+        })
     }
 
     fn subspaces_of(&self, sample: &Sample, moments: &Moments) -> Result<Vec<Subspace>> {
@@ -187,7 +208,7 @@ impl Plan<'_> {
     /// cross-moment with the scores along `w`. So its length is not limited by a square matrix.
     fn vector_subspaces(&self, mut sets: Vec<SubjectSet>) -> Result<Found> {
         let control = &self.options.control;
-        let (mut moments, spreads) = self.checked_moments(&mut sets, false)?;
+        let (mut moments, spreads, mixed_units) = self.checked_moments(&mut sets, false)?;
         let mut deflations = Vec::new();
         for (moments, spread) in moments.iter().zip(&spreads) {
             let total_variance = spread * spread * moments.mean.len() as f64;
@@ -208,7 +229,7 @@ impl Plan<'_> {
             }
             Ok(Subspace { directions: vec![deflation.into_matrix()], twins: vec![0] })
         })?;
-        Ok(Found { mean: mean.into(), spread: spreads[0], subspaces })
+        Ok(Found { mean: mean.into(), spread: spreads[0], mixed_units, subspaces })
     }
 
     /// Adds a direction to each deflation that has one left.

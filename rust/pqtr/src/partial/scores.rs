@@ -3,11 +3,7 @@
 use ndarray::{Array1, Array2, ArrayD, ArrayViewD, Dimension, IxDyn, Zip, indices};
 
 use crate::linalg::largest;
-use crate::tensor::cells;
-
-/// Mirror images agree to this fraction of their size: the rounding of `f32` data. Fitting the
-/// difference between them would give huge coefficients on noise.
-const MIRRORED: f64 = 1e-5;
+use crate::tensor::{MIRRORED, cells};
 
 fn agree(a: ArrayViewD<f64>, b: ArrayViewD<f64>, size: f64) -> bool {
     Zip::from(a).and(b).all(|a, b| (a - b).abs() <= MIRRORED * size)
@@ -41,14 +37,9 @@ pub(crate) struct Scores {
 }
 
 impl Scores {
-    /// With no column taken for the mirror image of another.
-    pub(crate) fn distinct(values: Array2<f64>, directions: &[Array2<f64>]) -> Self {
-        let shape = directions.iter().map(Array2::ncols).collect();
-        Self { originals: (0..values.ncols()).collect(), values, shape }
-    }
-
     pub(crate) fn new(values: Array2<f64>, directions: &[Array2<f64>], twins: Vec<usize>) -> Self {
-        let mut scores = Self::distinct(values, directions);
+        let shape = directions.iter().map(Array2::ncols).collect();
+        let mut scores = Self { originals: (0..values.ncols()).collect(), values, shape };
         if twins.iter().enumerate().all(|(axis, &twin)| axis == twin) {
             return scores;
         }

@@ -20,7 +20,7 @@ use crate::error::{Error, Result, invalid};
 use crate::linalg::{Basis, Columns, largest};
 pub(crate) use finish::Solution;
 pub use mm::Solver;
-pub(crate) use order::{order_statistic, order_statistics, rough_quantile, typical_size};
+pub(crate) use order::{order_statistic, order_statistics, rough_quantile, sparsity, typical_size};
 
 /// A column is dropped if the others explain all but this fraction of its length.
 const DEPENDENT: f64 = 1e-11;

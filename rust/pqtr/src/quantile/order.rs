@@ -1,5 +1,7 @@
 //! Order statistics, exact and rough.
 
+use crate::special::hall_sheather;
+
 /// The value of the given rank, from 0. It reorders `values`.
 pub(crate) fn order_statistic(values: &mut [f64], rank: usize) -> f64 {
     *values.select_nth_unstable_by(rank, f64::total_cmp).1
@@ -38,4 +40,14 @@ pub(crate) fn rough_quantile(count: usize, tau: f64, value: impl Fn(usize) -> f6
 pub(crate) fn typical_size(count: usize, value: impl Fn(usize) -> f64) -> f64 {
     let size = |i| Some(value(i).abs()).filter(|&size| size > 0.0).unwrap_or(f64::NAN);
     rough_quantile(count, 0.5, size).unwrap_or(1.0)
+}
+
+/// The slope of the residuals' quantile function at `tau`, over Hall and Sheather's bandwidth.
+pub(crate) fn sparsity(residuals: Vec<f64>, masses: Option<&[f64]>, tau: f64) -> f64 {
+    let count = masses.map_or(residuals.len() as f64, |masses| masses.iter().sum());
+    let bandwidth = hall_sheather(tau, count).min(0.9 * tau.min(1.0 - tau));
+    let ranks =
+        [((tau - bandwidth) * (count - 1.0)).floor(), ((tau + bandwidth) * (count - 1.0)).ceil()];
+    let [low, high] = order_statistics(residuals, masses, ranks);
+    (high - low) * count / (ranks[1] - ranks[0])
 }

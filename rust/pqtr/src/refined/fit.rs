@@ -1,19 +1,16 @@
 //! The refined fit, step by step.
 
-use ndarray::{Array1, Axis};
+use ndarray::{Array1, Array2, Axis, s};
 
-use super::blend::{self, Member, Tucker};
-use super::path::{self, Path, Score, Study};
-use super::prior::Prior;
+use super::level::{Level, Shared};
+use super::tucker::{Tucker, most_scores};
 use crate::control::Control;
+use crate::ensemble::{self, Arrays, Learner, Trial};
 use crate::error::Result;
-use crate::method::{Fit, LowRank, Method, regress_covariates};
-use crate::partial::{Options, Plan, Scores, twin_axes};
-use crate::study::{Data, Folds, Sample, Workload};
-use crate::tensor::project_onto_each;
-
-/// A rank does about as well as the best within this many noise units of held-out loss.
-const RANK_SLACK: f64 = 0.25;
+use crate::method::{Caution, Fit, Method, Model, linear_predictor};
+use crate::quantile::{check_loss, typical_size};
+use crate::study::{Data, Folds, Sample, Workload, wild_subjects};
+use crate::tensor::{Source, project};
 
 /// The settings of [`fit_refined`], which are also its [`Method`].
 ///
@@ -44,42 +41,33 @@ impl Method for RefinedOptions {
         Ok(self.clone())
     }
 
-    /// The fits to the folds that its tuning makes anyway.
+    /// The shared map's fits to the folds, which its tuning makes anyway.
     fn held_out(&self, data: &Data, folds: &Folds) -> Result<Array1<f64>> {
-        Ok(fit_refined(data, &[0.5], folds, self)?.remove(0).held_out)
+        with_learner(data, &[0.5], folds, &self.control, |learner, y| {
+            let location = learner.locate(&y.values)?;
+            let maps = location.index.maps * (location.credit * y.unit);
+            let own = |fold: usize| Ok(maps.slice(s![1 + fold..2 + fold, ..]).to_owned());
+            Ok(by_fold(learner, 1, own)?.remove_axis(Axis(1)))
+        })
     }
-}
-
-/// One prior at one penalty, and how it did.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Trial {
-    /// What the penalty favours.
-    pub prior: Prior,
-    /// The level of its loss: the fit's own, or the median.
-    pub tau: f64,
-    /// The penalty's strength, relative to the variance of the regressors.
-    pub penalty: f64,
-    /// The mean over folds of the summed held-out check loss.
-    pub loss: f64,
-    /// Its weight in the average that the fit is cut from.
-    pub weight: f64,
 }
 
 /// The result of [`fit_refined`] at one level.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RefinedFit {
-    /// The fit to all subjects.
+    /// The fit to all subjects. Its core, directions and scores are those of the map's leading directions,
+    /// up to 16 on an axis.
     pub fit: Fit,
-    /// The most directions that an axis keeps. At 0 the coefficient array is zero.
+    /// The most of those directions on an axis. At 0 the coefficient array is zero.
     pub rank: usize,
-    /// For each rank from 0, the mean over folds of the summed held-out check loss.
+    /// For the map cut to each rank from 0, the mean over folds of the summed held-out check loss. The
+    /// last is for the whole map, which is the fit.
     pub rank_losses: Vec<f64>,
-    /// Every prior and penalty that was tried.
+    /// Every prior that was tried for the map that all levels start from.
     pub trials: Vec<Trial>,
-    /// The arrays' part of each subject's quantile, from the fit that left its fold out.
-    held_out: Array1<f64>,
+    /// The factor on each subject's weight: 1, unless its array lies far from the others.
+    pub trust: Array1<f64>,
     /// The fold of each subject, from 0.
     pub folds: Vec<usize>,
 }
@@ -90,11 +78,11 @@ impl AsRef<Fit> for RefinedFit {
     }
 }
 
-/// Fits a coefficient array of low rank to each level, with nothing to tune.
+/// Fits a coefficient array to each level, with nothing to tune.
 ///
-/// It minimises a smoothed check loss under several penalties, averages the fits that predict
-/// held-out subjects best, and ends with an exact fit of the intercept and the covariates. It
-/// usually estimates the array far better than [`fit_cv`](crate::fit_cv), and takes longer.
+/// It fits low-rank, sparse and dense priors under a robust loss, and stacks them by how well they predict
+/// held-out subjects. The levels share that map, and depart from it as far as the data show. It usually
+/// estimates the array far better than [`fit_cv`](crate::fit_cv), and takes longer.
 ///
 /// ```
 /// use ndarray::{Array3, Axis, s};
@@ -114,101 +102,144 @@ pub fn fit_refined(
     folds: &Folds,
     options: &RefinedOptions,
 ) -> Result<Vec<RefinedFit>> {
-    let control = data.checked(taus, 1 << 10, &options.control)?;
-    let options = &Options { control, ..Options::default() };
-    let control = &options.control;
-    // Held-out losses are weighed against the noise, so they must count subjects.
-    let (given, masses) = (data, data.masses());
-    let data = &Data { weights: masses.as_ref().map(|masses| masses.view()), ..*data };
-    let folds = &folds.assign(data.y.len())?;
-    let samples = &Sample::all_and_each_fold(data, folds, control)?;
-    let (scores, more) = (
-        blend::most_scores(data.x.shape()),
-        path::memory(data, samples.len() * (1 + taus.len()), control),
-    );
-    Workload { samples: samples.len(), levels: 1 + taus.len(), scores, more }
-        .check(data, control)?;
-    control.enter(|| {
-        // Where the arrays only shift the outcome, the median gives the best estimate for any level.
-        let others = taus.iter().copied().filter(|&tau| tau != 0.5);
-        let levels: &Vec<f64> = &std::iter::once(0.5).chain(others).collect();
-        let plan = Plan { data, groups: folds, samples, taus: levels, u: None, options };
-        let (moments, spread) = plan.moments()?;
-        let mean = &moments[0].mean.to_shared();
-        let study = &Study { data, folds, samples, mean, spread, options };
-        let priors = Prior::candidates(&moments[0].covariances);
-        let null = |tau: f64| study.score(tau, |_| Array1::zeros(folds.len()));
-        let paths = control.map(levels.iter().enumerate(), |(level, &tau)| {
-            let (serves, unit) =
-                (if level == 0 { levels.clone() } else { vec![tau] }, null(tau)?.noise);
-            control.map(&priors, |&prior| {
-                Path::new(study, &moments, level, serves.clone(), unit, prior)
+    with_learner(data, taus, folds, &options.control, |learner, y| {
+        let shared = Shared::new(learner, &y.values, taus)?;
+        let trials: Vec<_> = shared
+            .location
+            .trials
+            .iter()
+            .map(|trial| Trial { loss: trial.loss * y.unit, ..*trial })
+            .collect();
+        // Each level's passes use all threads, so in turn they need the least memory.
+        taus.iter()
+            .map(|&tau| {
+                conclude(
+                    data,
+                    learner,
+                    &trials,
+                    shared.level(learner, &y.values, tau)?.times(y.unit),
+                    tau,
+                )
             })
-        })?;
-        let mut paths: Vec<Path> = paths.into_iter().flatten().collect();
-        path::follow(study, &mut paths)?;
-        let (_, reductions) = Plan { taus, u: Some(&vec![1; mean.ndim()]), ..plan }.reduce()?;
-        for (level, &tau) in taus.iter().enumerate() {
-            let own: Vec<_> = reductions.iter().skip(level).step_by(taus.len()).collect();
-            match Path::partial(study, tau, &own, paths[0].unit) {
-                Err(error) if error.is_fatal() => return Err(error),
-                path => paths.extend(path),
-            }
-        }
-
-        let twins = twin_axes(moments[0].cross[0].view(), &moments[0].covariances);
-        control.map(taus, |&tau| {
-            let mut refined =
-                conclude(study, &blend::members(&paths, tau, null(tau)?), &twins, tau)?;
-            refined.fit.loss = given.loss(0..folds.len(), &refined.fit.fitted, tau);
-            Ok(refined)
-        })
+            .collect()
     })
 }
 
-/// Averages one level's stages, chooses the rank, and fits the intercept and the covariates.
-fn conclude(study: &Study, members: &[Member], twins: &[usize], tau: f64) -> Result<RefinedFit> {
-    let Study { data, samples, options, mean: x_mean, .. } = *study;
-    let control = &options.control;
-    let average = |sample| Tucker::of_average(study, members, sample, twins);
-    let mut averages = control.map(0..samples.len(), average)?;
-    let directions: Vec<_> = averages.iter().map(|tucker| tucker.directions.as_slice()).collect();
-    let scores = project_onto_each(data.x, x_mean.view(), &directions, control)?;
-    let scores: Vec<_> =
-        scores.into_iter().zip(directions).map(|(s, w)| Scores::distinct(s, w)).collect();
-
-    let highest = averages[0].core.shape().iter().copied().max().unwrap_or(1);
-    let by_rank = control.map(0..=highest, |rank| {
-        study.score(tau, |sample| scores[sample].latent(&averages[sample].core_of_rank(rank)))
-    })?;
-    let rank = simplest_good_rank(&by_rank);
-    let latents: Vec<_> =
-        scores.iter().zip(&averages).map(|(s, t)| s.latent(&t.core_of_rank(rank))).collect();
-    let held_out = study.folds.iter().enumerate().map(|(i, fold)| latents[1 + fold][i]).collect();
-    let core = averages[0].core_of_rank(rank);
-    let rest = regress_covariates(data, &samples[0], scores[0].latent(&core), tau, control)?;
-    let arrays = LowRank {
-        scores: scores[0].values.select(Axis(1), &scores[0].columns(core.shape())),
-        core,
-        directions: averages.swap_remove(0).directions,
-        x_mean: x_mean.clone(),
-    };
-    let fit = Fit::new(data, &samples[0], tau, arrays, rest, control)?;
-
-    let per_fold = |score: &Score| score.loss / (samples.len() - 1) as f64;
-    let trials = members.iter().map(|Member { path, stage, score, weight }| Trial {
-        prior: path.prior,
-        tau: path.serves[0],
-        penalty: stage.penalty,
-        loss: per_fold(score),
-        weight: *weight,
-    });
-    let (trials, rank_losses) = (trials.collect(), by_rank.iter().map(per_fold).collect());
-    Ok(RefinedFit { fit, rank, rank_losses, trials, held_out, folds: study.folds.to_vec() })
+/// The centred outcomes, in a unit that keeps their squares in range.
+struct Outcome {
+    values: Array1<f64>,
+    unit: f64,
 }
 
-/// The lowest rank that does about as well as the best.
-fn simplest_good_rank(by_rank: &[Score]) -> usize {
-    let best = by_rank.iter().min_by(|a, b| a.loss.total_cmp(&b.loss)).unwrap_or(&by_rank[0]);
-    by_rank.iter().position(|score| score.loss <= best.loss + RANK_SLACK * best.noise).unwrap_or(0)
+impl Outcome {
+    fn new(data: &Data, everyone: &Sample) -> Self {
+        let unit = typical_size(everyone.y.len(), |i| everyone.y[i]).log2().floor().exp2();
+        let mut values = Array1::zeros(data.y.len());
+        everyone.subjects.iter().zip(&everyone.y).for_each(|(&i, y)| values[i] = y / unit);
+        Self { values, unit }
+    }
+}
+
+/// Checks the work, and runs `job` on a learner.
+fn with_learner<T: Send>(
+    data: &Data,
+    taus: &[f64],
+    folds: &Folds,
+    control: &Control,
+    job: impl FnOnce(&Learner, &Outcome) -> Result<T> + Send,
+) -> Result<T> {
+    let control = &data.checked(taus, 1 << 10, control)?;
+    let partition = &folds.partition(data.y.len())?;
+    let (scores, more) = (most_scores(data.x.shape()), ensemble::memory(data, partition, control));
+    Workload { samples: 1, levels: taus.len(), scores, more }.check_without_covariances(data)?;
+    // Faults of the outcomes and the covariates show before the arrays are read.
+    Sample::all_and_each_fold(data, &partition.fold_of, control)?;
+    control.enter(|| {
+        let masses = data.masses().unwrap_or_else(|| Array1::ones(data.y.len()));
+        let arrays = &Arrays::new(data.x, masses.view(), control)?;
+        let samples = &Sample::all_and_each_fold(
+            &data.with_masses(arrays.masses.view()),
+            &partition.fold_of,
+            control,
+        )?;
+        job(
+            &Learner::new(data, arrays, partition, samples, control)?,
+            &Outcome::new(data, &samples[0]),
+        )
+    })
+}
+
+/// Each subject's inner products with the `count` maps that were fitted without its fold.
+fn by_fold(
+    learner: &Learner,
+    count: usize,
+    maps: impl Fn(usize) -> Result<Array2<f64>> + Sync,
+) -> Result<Array2<f64>> {
+    let folds = &learner.partition.folds;
+    let mut all = Array2::zeros((learner.partition.fold_of.len(), count));
+    for (fold, subjects) in folds.iter().enumerate() {
+        let own = learner.arrays.x.inner_products(subjects, maps(fold)?.view())?;
+        subjects.iter().zip(own.outer_iter()).for_each(|(&i, row)| all.row_mut(i).assign(&row));
+    }
+    Ok(all)
+}
+
+/// Puts one level in the user's terms.
+fn conclude(
+    data: &Data,
+    learner: &Learner,
+    trials: &[Trial],
+    level: Level,
+    tau: f64,
+) -> Result<RefinedFit> {
+    let Learner { arrays, adjustment, partition, .. } = learner;
+    let (control, everyone, count) = (adjustment.control, adjustment.everyone, data.y.len());
+    let (maps, shape) = (&level.index.maps, arrays.x.shape());
+    let latent = arrays
+        .x
+        .inner_products(&(0..count).collect::<Vec<_>>(), maps.slice(s![..1, ..]))?
+        .remove_axis(Axis(1));
+    // The held-out indices were cleared of the covariates, so the map's own index must be too.
+    let covariates = level.covariates - adjustment.least_squares.coefficients(latent.view());
+    let (alpha, gamma) = (everyone.y_centre + covariates[0], covariates.slice(s![1..]).to_owned());
+    let fitted =
+        linear_predictor(alpha, gamma.view(), everyone.z_mean.view(), data.z, latent.clone())?;
+
+    let mut tuckers = control
+        .map(maps.outer_iter(), |map| Tucker::new(map, shape, &learner.axes.twins, control))?;
+    let rank = if maps.row(0).iter().any(|&value| value != 0.0) { tuckers[0].rank() } else { 0 };
+    let cuts = by_fold(learner, 1 + rank, |fold| {
+        let mut cuts = Array2::zeros((1 + rank, maps.ncols()));
+        control.map(cuts.outer_iter_mut().enumerate().skip(1), |(own, mut cut)| {
+            cut.assign(&if own < rank {
+                tuckers[1 + fold].cut(own, control)?
+            } else {
+                maps.row(1 + fold).to_owned()
+            });
+            Ok(())
+        })?;
+        Ok(cuts)
+    })?;
+    let rank_losses = control.map(cuts.columns(), |cut| {
+        let residuals =
+            adjustment.about_quantile((&data.y - everyone.y_centre - cut).view(), tau)?;
+        Ok(check_loss(residuals * &adjustment.masses, tau) / partition.folds.len() as f64)
+    })?;
+
+    let Tucker { core, directions } = tuckers.swap_remove(0);
+    let scores = project(&arrays.x, ndarray::ArrayD::zeros(shape).view(), &directions, control)?;
+    let padded = |((own, range), &len): ((Array2<f64>, &std::ops::Range<usize>), &usize)| {
+        let mut whole = Array2::zeros((len, own.ncols()));
+        whole.slice_mut(s![range.clone(), ..]).assign(&own);
+        whole
+    };
+    let directions =
+        directions.into_iter().zip(&arrays.window.0).zip(data.x.shape()).map(padded).collect();
+    let (coef, x_mean, z_mean) =
+        (arrays.whole(maps.row(0)), arrays.mean.clone(), everyone.z_mean.clone());
+    let model = Model { tau, alpha, gamma, coef, core, directions, x_mean, z_mean };
+    let mut fit = Fit::of_model(data, everyone, model, scores, fitted, level.converged);
+    fit.cautions.extend(Caution::about(wild_subjects(&arrays.trust)));
+    let (trials, trust) = (trials.to_vec(), arrays.trust.clone());
+    Ok(RefinedFit { fit, rank, rank_losses, trials, trust, folds: partition.fold_of.clone() })
 }

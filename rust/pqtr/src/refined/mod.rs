@@ -1,11 +1,7 @@
-//! A penalised low-rank fit that cross-validation tunes throughout. `docs/refined.md` has the method.
+//! A linear map for each level, from an ensemble that held-out subjects tune. `docs/refined.md` has the method.
 
-mod blend;
-mod factors;
 mod fit;
-mod path;
-mod prior;
-mod step;
+mod level;
+mod tucker;
 
-pub use fit::{RefinedFit, RefinedOptions, Trial, fit_refined};
-pub use prior::Prior;
+pub use fit::{RefinedFit, RefinedOptions, fit_refined};

@@ -15,12 +15,14 @@ pub struct Data<'a> {
     pub(crate) y: View<'a, f64>,
     pub(crate) z: View<'a, f64, Ix2>,
     pub(crate) weights: Option<View<'a, f64>>,
+    /// Whether the weights count subjects even if they are fractions.
+    pub(crate) are_masses: bool,
 }
 
 impl<'a> Data<'a> {
     /// An array and an outcome for each subject.
     pub fn new(x: &'a dyn Source, y: ArrayView1<'a, f64>) -> Self {
-        Self { x, y, z: no_covariates(x.count()), weights: None }
+        Self { x, y, z: no_covariates(x.count()), weights: None, are_masses: false }
     }
 
     /// Adds ordinary covariates, a row for each subject and no intercept. They are never reduced.
@@ -30,14 +32,19 @@ impl<'a> Data<'a> {
 
     /// Adds a weight for each subject. A whole number equals repeating the subject that often.
     pub fn with_weights(self, weights: ArrayView1<'a, f64>) -> Self {
-        Self { weights: Some(weights), ..self }
+        Self { weights: Some(weights), are_masses: false, ..self }
+    }
+
+    pub(crate) fn with_masses(self, masses: ArrayView1<'a, f64>) -> Self {
+        let weights = Some(masses).filter(|masses| masses.iter().any(|&mass| mass != 1.0));
+        Self { weights, are_masses: true, ..self }
     }
 
     /// How many subjects each stands for. Fractional weights have no unit, so they get a mean of 1.
     pub(crate) fn masses(&self) -> Option<Array1<f64>> {
         let weights = self.weights?;
         let top = weights.fold(0.0_f64, |top, weight| top.max(*weight));
-        if top < 1e9 && weights.iter().all(|weight| weight.fract() == 0.0) {
+        if self.are_masses || top < 1e9 && weights.iter().all(|weight| weight.fract() == 0.0) {
             return Some(weights.to_owned());
         }
         let relative = &weights / top;
@@ -71,8 +78,14 @@ impl<'a> Data<'a> {
         let (y, z) = (self.y.select(Axis(0), subjects), self.z.select(Axis(0), subjects));
         let weights = self.weights.map(|weights| weights.select(Axis(0), subjects));
         let x = &Subset { source: self.x, subjects };
-        job(&Data { x, y: y.view(), z: z.view(), weights: weights.as_ref().map(|own| own.view()) })
-            .map_err(|error| error.renumbered(|member| subjects[member]))
+        job(&Data {
+            x,
+            y: y.view(),
+            z: z.view(),
+            weights: weights.as_ref().map(|own| own.view()),
+            ..*self
+        })
+        .map_err(|error| error.renumbered(|member| subjects[member]))
     }
 
     /// Whether the arrays are too large for a regression on their leading scores to stand for them.

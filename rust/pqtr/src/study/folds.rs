@@ -26,7 +26,31 @@ impl Default for Folds {
     }
 }
 
+/// The subjects of each fold, and those who must be left out together.
+pub(crate) struct Partition {
+    pub fold_of: Vec<usize>,
+    pub folds: Vec<Vec<usize>>,
+    /// The groups of several subjects. Folds that the caller chose count as groups.
+    pub groups: Vec<Vec<usize>>,
+}
+
+fn members(labels: &[usize]) -> Vec<Vec<usize>> {
+    let mut members = vec![Vec::new(); labels.iter().max().map_or(0, |last| last + 1)];
+    labels.iter().enumerate().for_each(|(subject, &label)| members[label].push(subject));
+    members
+}
+
 impl Folds {
+    pub(crate) fn partition(&self, subjects: usize) -> Result<Partition> {
+        let fold_of = self.assign(subjects)?;
+        let mut groups = match self.labels {
+            Some(_) => members(&fold_of),
+            None => members(&number_groups(self.groups.as_deref(), subjects)?.0),
+        };
+        groups.retain(|group| group.len() > 1);
+        Ok(Partition { folds: members(&fold_of), fold_of, groups })
+    }
+
     /// For tuning on some of the subjects: random folds with the same groups and seed.
     pub(crate) fn inner(&self, subjects: &[usize]) -> Result<Self> {
         let groups =

@@ -12,3 +12,6 @@ pub use folds::Folds;
 pub(crate) use folds::number_groups;
 pub(crate) use sample::{RankScores, Sample, centre};
 pub(crate) use workload::{SHORT_VECTOR, Workload};
+mod outliers;
+pub(crate) use folds::Partition;
+pub(crate) use outliers::{trust, wild_subjects};

@@ -32,6 +32,13 @@ impl Workload {
         data.y.len() as f64 * per_subject + 2.0 * cells * (1.0 + levels) + 4.0 * squares(data)
     }
 
+    /// For a method that counts its own covariances and regressions in `more`.
+    pub(crate) fn check_without_covariances(&self, data: &Data) -> Result<()> {
+        check_memory(
+            self.samples as f64 * (self.each(data) - 4.0 * squares(data)) + self.more as f64,
+        )
+    }
+
     pub(crate) fn check(&self, data: &Data, control: &Control) -> Result<()> {
         let (width, cells) =
             ((self.scores + data.z.ncols()) as f64, data.x.shape().iter().product::<usize>());

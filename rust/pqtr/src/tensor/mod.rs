@@ -6,8 +6,8 @@ mod passes;
 mod sources;
 mod tiles;
 
-pub(crate) use modes::{AxisOrder, cells, leading_directions, mode_gram, multiply_modes};
-pub use modes::{mode_product, unfold};
+pub(crate) use modes::{AxisOrder, MIRRORED, cells, leading_directions, mode_gram, multiply_modes};
+pub use modes::{mode_product, tucker, unfold};
 pub(crate) use passes::loadings::{contract_others, khatri_rao};
 pub use passes::moments::{Moments, moments};
 pub(crate) use passes::moments::{SubjectSet, moments_of_sets};
@@ -19,3 +19,4 @@ pub(crate) use sources::adapters::{Subset, apply_mask};
 pub use sources::request::{Totals, TotalsRequest};
 pub(crate) use sources::subjects::check_size;
 pub use sources::subjects::{Remote, Source, Subjects};
+pub(crate) use sources::working::Working;

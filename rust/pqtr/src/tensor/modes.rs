@@ -10,6 +10,10 @@ use crate::control::Control;
 use crate::error::{Result, invalid};
 use crate::linalg::{add_gram, left_singular_vectors, mirror_lower, write_product};
 
+/// Mirror images agree to this fraction of their size: the rounding of `f32` data. Fitting the
+/// difference between them would give huge coefficients on noise.
+pub(crate) const MIRRORED: f64 = 1e-5;
+
 /// The axes of an array from the slowest in memory to the fastest.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct AxisOrder(pub Vec<usize>);
@@ -206,6 +210,27 @@ pub(crate) fn leading_directions(
     count: usize,
 ) -> Result<Array2<f64>> {
     left_singular_vectors(unfold(tensor, axis)?.view(), count)
+}
+
+/// The higher-order singular value decomposition: a core, and orthonormal directions for each axis.
+///
+/// ```
+/// use ndarray::array;
+///
+/// let (core, directions) = pqtr::tensor::tucker(array![[3., 0.], [4., 0.]].into_dyn().view())?;
+/// assert_eq!((core.round(), directions[0].dim()), (array![[5.]].into_dyn(), (2, 1)));
+/// # Ok::<(), pqtr::Error>(())
+/// ```
+pub fn tucker(tensor: ArrayViewD<f64>) -> Result<(ArrayD<f64>, Vec<Array2<f64>>)> {
+    let directions =
+        (0..tensor.ndim()).map(|axis| leading_directions(tensor.view(), axis, usize::MAX));
+    let directions = directions.collect::<Result<Vec<_>>>()?;
+    let core = multiply_modes(
+        tensor.view(),
+        directions.iter().map(|w| w.t()).enumerate(),
+        &Control::default(),
+    )?;
+    Ok((core.as_standard_layout().into_owned(), directions))
 }
 
 /// The entries of a contiguous array, in the order of memory.

@@ -3,3 +3,4 @@
 pub(super) mod adapters;
 pub(super) mod request;
 pub(super) mod subjects;
+pub(super) mod working;

@@ -3,9 +3,12 @@
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMutD, Axis, s};
 
 use crate::control::Control;
+use crate::ensemble::arrays::Arrays;
+use crate::ensemble::axes::Axes;
+use crate::ensemble::prior::Prior;
 use crate::error::{Error, Result};
-use crate::linalg::{cholesky_and_inverse, product};
-use crate::tensor::multiply_modes;
+use crate::linalg::{cholesky_and_inverse, largest, product};
+use crate::tensor::{Source, cells, multiply_modes};
 
 /// The longest axis whose penalty may be a full matrix, which each step must factorise.
 const LONGEST_FULL: usize = 320;
@@ -14,81 +17,47 @@ const EDGES: f64 = 1.5;
 /// Added to each relative square before it is reweighted, so that what has faded can return.
 const FLOOR: f64 = 0.05;
 
-/// What a penalty expects of the coefficient array, beyond a low rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Prior {
-    /// Nothing more.
-    Plain,
-    /// A few indices of each axis matter.
-    Sparse,
-    /// Neighbours along every axis are alike, but for a few sharp edges.
-    Smooth,
-    /// As `Smooth`, along only the axes on which neighbours in the data are alike.
-    PartlySmooth,
-    /// It lies where the arrays vary least.
-    LowVariance,
-    /// It is PQTR's estimate with one direction on each axis, which needs no penalty.
-    Partial,
-}
+/// The low-variance prior treats an axis's directions as alike below this share of its mean variance. Smoothed
+/// images have directions with next to none, where nothing would hold the map back.
+const LEAST_VARIANCE: f64 = 0.1;
+/// The cells have units of their own to try if the largest is this many times the smallest.
+const UNEVEN: f64 = 3.0;
+/// The most priors that have a path in one fit.
+pub(crate) const MOST: usize = 7;
 
-impl Prior {
-    /// The most that have a path in one fit.
-    pub(super) const MOST: usize = 5;
-
-    /// The name in lower case, as the manual gives it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "plain",
-            Self::Sparse => "sparse",
-            Self::Smooth => "smooth",
-            Self::PartlySmooth => "partly smooth",
-            Self::LowVariance => "quiet",
-            Self::Partial => "partial",
-        }
-    }
-
-    /// The priors that differ from each other on these data.
-    pub(super) fn candidates(covariances: &[Array2<f64>]) -> Vec<Self> {
-        let long = || covariances.iter().filter(|covariance| covariance.nrows() > 2);
-        let is_mixed = long().any(is_ordered) && !long().all(is_ordered);
-        let has_metric = covariances.iter().any(|c| (2..=LONGEST_FULL).contains(&c.nrows()));
-        let optional = [(Self::PartlySmooth, is_mixed), (Self::LowVariance, has_metric)];
-        let optional = optional.into_iter().filter_map(|(prior, useful)| useful.then_some(prior));
-        [Self::Plain, Self::Sparse, Self::Smooth].into_iter().chain(optional).collect()
-    }
-
-    /// A long plain vector has no covariance.
-    pub(super) fn on_axis(self, len: usize, covariance: Option<&Array2<f64>>) -> Penalty {
-        // The same share of the axis is smoothed at any resolution.
-        let smoothing = (len as f64 / 10.0).powi(2);
-        let (sparsity, smoothing) = match self {
-            Self::Plain | Self::Partial => (0.0, 0.0),
-            Self::LowVariance => (0.5, 0.0),
-            Self::Sparse => (1.0, 0.0),
-            Self::PartlySmooth if !covariance.is_some_and(is_ordered) => (1.0, 0.0),
-            Self::Smooth | Self::PartlySmooth => (1.0, smoothing),
-        };
-        let metric = covariance.filter(|_| self == Self::LowVariance && len <= LONGEST_FULL);
-        Penalty { sparsity, smoothing, metric: metric.map(squared) }
-    }
-}
-
-/// Whether neighbouring indices covary clearly more than indices do on the whole.
-fn is_ordered(covariance: &Array2<f64>) -> bool {
-    let (len, trace) = (covariance.nrows() as f64, covariance.diag().sum());
-    let neighbours = covariance.slice(s![1.., ..]).diag().sum() / (len - 1.0);
-    let anyone = (covariance.sum() - trace) / (len * (len - 1.0));
-    neighbours - anyone > 0.3 * (trace / len - anyone)
+/// The priors that differ from each other on these data: in the given units, and in the cells' own.
+pub(super) fn candidates(arrays: &Arrays, axes: &Axes) -> [Vec<Prior>; 2] {
+    let shape = arrays.x.shape();
+    let long = || shape.iter().zip(&axes.ordered).filter(|(len, _)| **len > 2).map(|axis| *axis.1);
+    let is_mixed = long().any(|ordered| ordered) && !long().all(|ordered| ordered);
+    let has_metric = shape.iter().any(|len| (2..=LONGEST_FULL).contains(len));
+    let most = largest(cells(&arrays.per_unit));
+    let is_uneven = arrays.per_unit.iter().any(|&own| own > 0.0 && UNEVEN * own < most);
+    let useful =
+        |priors: &[(Prior, bool)]| priors.iter().filter(|own| own.1).map(|own| own.0).collect();
+    [
+        useful(&[
+            (Prior::Plain, true),
+            (Prior::Sparse, true),
+            (Prior::Smooth, true),
+            (Prior::PartlySmooth, is_mixed),
+            (Prior::LowVariance, has_metric),
+        ]),
+        useful(&[
+            (Prior::StandardisedSparse, is_uneven),
+            (Prior::StandardisedSmooth, is_uneven && long().count() > 0),
+        ]),
+    ]
 }
 
 /// The square of a covariance, in units of its mean eigenvalue, and away from zero.
 fn squared(covariance: &Array2<f64>) -> Array2<f64> {
     let mut root = covariance * (covariance.nrows() as f64 / covariance.diag().sum());
-    root.diag_mut().mapv_inplace(|variance| variance + 0.01);
+    root.diag_mut().mapv_inplace(|variance| variance + LEAST_VARIANCE);
     product(root.view(), root.view())
 }
 
+#[derive(Clone)]
 pub(super) struct Penalty {
     /// The power of an index's size that divides its weight.
     sparsity: f64,
@@ -105,6 +74,26 @@ pub(super) enum Root {
 }
 
 impl Penalty {
+    pub(super) fn new(prior: Prior, axes: &Axes, axis: usize, len: usize) -> Self {
+        // The same share of the axis is smoothed at any resolution.
+        let smoothing = (len as f64 / 10.0).powi(2);
+        let (sparsity, smoothing) = match prior {
+            Prior::Plain => (0.0, 0.0),
+            Prior::LowVariance => (0.5, 0.0),
+            Prior::Smooth => (1.0, smoothing),
+            Prior::PartlySmooth | Prior::StandardisedSmooth
+                if axes.ordered[axis] || !axes.ordered.contains(&true) =>
+            {
+                (1.0, smoothing)
+            }
+            _ => (1.0, 0.0),
+        };
+        let covariance = axes.covariances[axis]
+            .as_ref()
+            .filter(|_| prior == Prior::LowVariance && len <= LONGEST_FULL);
+        Self { sparsity, smoothing, metric: covariance.map(|both| squared(&both[0])) }
+    }
+
     /// The quadratic that stands in for the penalty near these `loadings`, a row for each index.
     pub(super) fn root(&self, loadings: ArrayView2<f64>) -> Result<Root> {
         let weights = reweighted(loadings, self.sparsity);

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayD, ArrayViewD, ArrayViewMut3, Axis, Dimension, IxDyn};
 
-use super::prior::{Penalty, Root};
+use super::penalty::{Penalty, Root};
 use super::step::{Ridge, SmoothedLoss};
 use crate::control::Control;
 use crate::error::Result;

@@ -1,4 +1,4 @@
-//! One Newton step of a ridge regression under the smoothed check loss.
+//! One Newton step of a ridge regression under the smoothed absolute loss.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
@@ -11,11 +11,10 @@ use crate::tensor::cells;
 
 const FAILED: Error = Error::Breakdown("a penalised regression");
 
-/// `h (√(r² + h²) + (2τ − 1) r)`: least squares for residuals well within the bandwidth `h`, and
-/// the check loss for those well beyond it.
+/// `h √(r² + h²)`: least squares for residuals well within the bandwidth `h`, and
+/// the absolute value for those well beyond it.
 #[derive(Clone, Copy)]
 pub(super) struct SmoothedLoss {
-    pub tau: f64,
     pub bandwidth: f64,
 }
 
@@ -24,7 +23,7 @@ impl SmoothedLoss {
     fn slope_and_bound(self, residual: f64) -> (f64, f64) {
         let scaled = (residual / self.bandwidth).clamp(-1e12, 1e12);
         let bound = 1.0 / (1.0 + scaled * scaled).sqrt();
-        (self.bandwidth * (scaled * bound + 2.0 * self.tau - 1.0), bound)
+        (self.bandwidth * scaled * bound, bound)
     }
 }
 

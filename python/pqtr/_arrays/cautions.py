@@ -1,0 +1,50 @@
+"""Warnings about faults of the data that a fit noticed."""
+
+import warnings
+from collections.abc import Sequence
+
+from .._common.report import FitWarning
+
+Cautions = list[tuple[str, list[int]]]
+
+TIED = (
+    "many outcomes are tied at the quantile, so it is the same for every array and coef is zero. "
+    "That says nothing of whether the arrays matter: pqtr_distribution fits such outcomes"
+)
+_MOST_NAMED = 10
+
+
+def subject_list(subjects: Sequence[int]) -> str:
+    named = ", ".join(map(str, subjects[:_MOST_NAMED]))
+    more = f" and {len(subjects) - _MOST_NAMED} more" * (len(subjects) > _MOST_NAMED)
+    return f"subject{'s' * (len(subjects) > 1)} {named}{more}"
+
+
+def wild(subjects: Sequence[int], is_resisted: bool) -> str:
+    effect = (
+        "The fit gives such subjects little weight (see its trust)"
+        if is_resisted
+        else "One such subject can take over this fit; pqtr_refined resists them"
+    )
+    return (
+        f"X is far from the other subjects' arrays for {subject_list(subjects)} (from 0): "
+        f"check for a wrong scale or a corrupt cell. {effect}"
+    )
+
+
+def warn_of(cautions: Sequence[Cautions], is_resisted: bool, stacklevel: int) -> None:
+    """Warns once of each kind of fault among the fits to several levels."""
+    found: dict[str, set[int]] = {}
+    for kind, places in (caution for own in cautions for caution in own):
+        found.setdefault(kind, set()).update(places)
+    for kind, about in found.items():
+        if kind == "wild subjects":
+            message = wild(sorted(about), is_resisted)
+        elif kind == "mixed units":
+            message = (
+                f"the cells along axis {min(about)} of X seem to be in different units, and this "
+                "fit can miss those that vary least. Standardise them, or use pqtr_refined"
+            )
+        else:
+            message = TIED
+        warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)

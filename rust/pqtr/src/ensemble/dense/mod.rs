@@ -1,0 +1,10 @@
+//! Ridge regression on several views of the arrays. Once a view is decomposed, every target, penalty and
+//! left-out subject is nearly free.
+
+mod ridge;
+mod spectrum;
+mod view;
+
+pub(super) use ridge::{Ridge, memory};
+pub(super) use spectrum::decompose;
+pub(super) use view::View;

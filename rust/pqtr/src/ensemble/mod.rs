@@ -1,0 +1,21 @@
+//! Learns a linear index of the arrays from fits under many priors. `docs/refined.md` has the method.
+
+mod adjustment;
+mod arrays;
+mod axes;
+mod dense;
+mod family;
+mod few_cells;
+mod index;
+mod learner;
+mod low_rank;
+mod prior;
+mod stack;
+mod window;
+
+pub(crate) use adjustment::Adjustment;
+pub(crate) use arrays::Arrays;
+pub(crate) use index::Index;
+pub(crate) use learner::{Learner, Location, memory};
+pub use learner::{Target, Trial};
+pub use prior::Prior;
