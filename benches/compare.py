@@ -11,6 +11,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the oracle and the simulations
 
 import cohort
+import distribution
 import fits
 import inference
 import methods
@@ -39,6 +40,11 @@ SECTIONS = {
     "refined_noise": refined.noise,
     "refined_seeds": refined.seeds,
     "real": real.table,
+    "distribution_calibration": distribution.calibration,
+    "distribution_survival": distribution.survival,
+    "distribution_medians": distribution.medians,
+    "distribution_diagnosis": distribution.diagnosis,
+    "distribution_times": distribution.times,
     "refined_times": refined.times,
     "refined_picture": refined.picture,
     "tests": inference.tests,

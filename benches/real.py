@@ -5,12 +5,22 @@ import warnings
 import numpy as np
 
 from peers import PEERS
-from pqtr import FitWarning, pqtr_cv, pqtr_refined
-from skill import KEPT_ASIDE, SETS, predictor, skill
+from pqtr import FitWarning, pqtr_cv, pqtr_distribution, pqtr_refined
+from skill import KEPT_ASIDE, LEVELS, SETS, predictor, skill
 from support import real_data
 from timing import header, row
 
-OURS = {"pqtr_refined": predictor(pqtr_refined), "pqtr_cv": predictor(pqtr_cv)}
+
+def _distribution(X, y, Z, groups, X_new, Z_new):
+    fit = pqtr_distribution(X, y, Z, groups=groups, subject_axis=0)
+    return fit.predict(X_new, Z_new, LEVELS, subject_axis=0)
+
+
+OURS = {
+    "pqtr_distribution": _distribution,
+    "pqtr_refined": predictor(pqtr_refined),
+    "pqtr_cv": predictor(pqtr_cv),
+}
 
 
 def table() -> None:

@@ -105,7 +105,7 @@ def maps() -> None:
     means = []
     for name, design in realistic.DESIGNS.items():
         found = []
-        for seed in range(100, 100 + DRAWS):
+        for seed in range(200, 200 + DRAWS):
             rng = np.random.default_rng(seed)
             X, B, mask = design(rng)
             for y in (realistic.outcomes(X, B, noise, rng) for noise in (0.5, 1.5)):

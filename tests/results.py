@@ -59,6 +59,14 @@ KINDS = {
     "quantiles": (lambda: pqtr.pqtr(X, y, [0.2, 0.8], Z), _predict),
     "cv": (lambda: pqtr.pqtr_cv(X, y, Z=Z), _predict),
     "refined": (lambda: pqtr.pqtr_refined(X, y, Z=Z), _predict),
+    "distribution": (
+        lambda: pqtr.pqtr_distribution(X, pqtr.Surv(ROWS["time"], ROWS["event"]), Z),
+        lambda fit: fit.survival(X[:3], [2, 5], Z[:3]),
+    ),
+    "distribution_intervals": (
+        lambda: pqtr.prediction_intervals(X**3, y, Z, method=pqtr.pqtr_distribution),
+        _predict,
+    ),
     "intervals": (lambda: pqtr.prediction_intervals(X, y, Z), _predict),
     "test": (lambda: pqtr.permutation_test(X, y, Z=Z), lambda test: test.cell_p_values),
     "bootstrap": (lambda: pqtr.bootstrap(X, y, Z=Z, replicates=30), lambda found: found.confint()),

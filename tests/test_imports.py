@@ -65,7 +65,7 @@ def test_the_inference_knows_no_estimator():
     folders = between_siblings(rust_graph("pqtr"))
     used = {parts[-1] for parts in folders[(ROOT / "rust/pqtr/src/inference").parts]}
     assert "method" in used
-    assert not used & {"partial", "refined"}
+    assert not used & {"partial", "refined", "distribution", "ensemble"}
 
 
 def test_no_cycle_among_the_python_files():

@@ -32,6 +32,7 @@ TOO_LARGE = {
     "a large core": ("X, y = repeated(70000, 99, 99)", "pqtr(X, y, u=90)"),
     "leaving one out": ("X, y = repeated(35000, 3, 3)", "pqtr_cv(X, y, nfolds=35000)"),
     "refinement": ("X, y = repeated(140000, 999, 3)", "pqtr_refined(X, y)"),
+    "a distribution": ("X, y = repeated(140000, 999, 3)", "pqtr_distribution(X, y)"),
     "permutations": ("X, y = repeated(70, 300, 300, 200)", "permutation_test(X, y)"),
     "bootstrap": ("X, y = repeated(70, 9000, 2)", "bootstrap(X, y)"),
     "validation": ("X, y = repeated(70, 16000, 2)", "cross_validate(X, y)"),

@@ -81,7 +81,25 @@ def spread(found):
     return found.std_errors, found.sign_stability, found.gamma, found.gamma_std_errors
 
 
+def distribution(X, y, tau, keywords, groups, weights):
+    """The level stands in for the share of the times that are events."""
+    events = np.random.default_rng(0).random(len(y)) < tau
+    outcome = y if tau == 0.5 else pqtr.Surv(np.abs(y), events)
+    fit = pqtr.pqtr_distribution(X, outcome, groups=groups, weights=weights, **keywords)
+    quantiles = fit.predict(X, keywords["Z"], [0.01, 0.3, 0.5, 0.99], subject_axis=0)
+    assert (quantiles[:, 1:] >= quantiles[:, :-1]).all()
+    reached = quantiles.clip(max=fit.follow_up)
+    return (
+        fit.coef,
+        fit.spread_coef,
+        fit.gamma,
+        reached,
+        fit.cdf(X, reached[:, 1], keywords["Z"], subject_axis=0),
+    )
+
+
 CALLS = {
+    "distribution": distribution,
     "pqtr": lambda X, y, t, k, g, w: fitted(pqtr.pqtr(X, y, t, weights=w, **k), X, k["Z"]),
     "cv": lambda X, y, t, k, g, w: fitted(
         pqtr.pqtr_cv(X, y, t, groups=g, weights=w, **k), X, k["Z"]

@@ -53,7 +53,7 @@ def test_scattered_cells_are_found():
     X, B = rng.standard_normal((300, 40, 40)), 1.0 * (rng.permutation(1600) < 8).reshape(40, 40)
     fit = pqtr_refined(X, outcomes(X, B, 0.3, rng))
     assert error(fit, B) < 0.25
-    assert fit.priors["few cells"] > 0.8
+    assert fit.priors["few cells"] + fit.priors["few patches"] > 0.8
 
 
 @pytest.mark.parametrize("fades", [False, True])

@@ -58,6 +58,7 @@ LONG_CALLS = {
     "blocks": "X = [*rng.random((9, 300, 300)).astype('f2')] * 3000; call = lambda: pqtr(X, y)",
     "folds": "X = rng.random((3000, 40, 40)); call = lambda: pqtr_cv(X, y[:3000], u_grid=[40])",
     "refined": "X = rng.random((3000, 60, 60)); call = lambda: pqtr_refined(X, y[:3000])",
+    "distribution": "X = rng.random((3000, 60, 60)); call = lambda: pqtr_distribution(X, y[:3000])",
     "bootstrap": "X = rng.random((99, 9)); call = lambda: bootstrap(X, y[:99], replicates=10**6)",
     "test": "X = [*rng.random((9, 99, 99))] * 3000; call = lambda: permutation_test(X, y)",
     "intervals": "X = [*rng.random((9, 99, 99))] * 3000; call = lambda: prediction_intervals(X, y)",

@@ -14,8 +14,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from pqtr import FitWarning, pqtr, pqtr_cv, pqtr_refined, tpcr
-from pqtr.sklearn import PQTRRegressor, PQTRRegressorCV, RefinedPQTRRegressor, TPCRRegressor
+from pqtr import FitWarning, Surv, pqtr, pqtr_cv, pqtr_distribution, pqtr_refined, tpcr
+from pqtr.sklearn import (
+    DistributionRegressor,
+    PQTRRegressor,
+    PQTRRegressorCV,
+    RefinedPQTRRegressor,
+    TPCRRegressor,
+)
 from support import assert_close, simulate, spiked
 
 X, y, Z = simulate(120, (6, 5), covariates=2)
@@ -23,7 +29,7 @@ KINDS = {PQTRRegressor: pqtr, PQTRRegressorCV: pqtr_cv, RefinedPQTRRegressor: pq
 
 
 @pytest.mark.filterwarnings("ignore::pqtr.FitWarning")
-@pytest.mark.parametrize("kind", [*KINDS, TPCRRegressor])
+@pytest.mark.parametrize("kind", [*KINDS, DistributionRegressor, TPCRRegressor])
 def test_estimator_checks(kind):
     results = check_estimator(kind(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 45
@@ -117,3 +123,13 @@ def test_the_guards_of_the_plain_functions_hold():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_the_distribution_takes_times_as_records():
+    times, events = np.exp(y / y.std()), np.arange(120) % 4 > 0
+    model = DistributionRegressor(0.3).fit(X, np.rec.fromarrays([events, times]), Z)
+    assert_close(
+        model.predict(X, Z).clip(max=99),
+        pqtr_distribution(X, Surv(times, events), Z).predict(X, Z, 0.3).clip(max=99),
+        0,
+    )

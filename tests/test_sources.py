@@ -20,6 +20,7 @@ from pqtr import (
     permutation_test,
     pqtr,
     pqtr_cv,
+    pqtr_distribution,
     pqtr_refined,
 )
 from pqtr._sources import blocks as _blocks
@@ -99,6 +100,7 @@ def test_the_other_functions_work_on_blocks(kind, tmp_path):
     mask, source = X[0] > -1, SOURCES[kind](tmp_path)
     for call in (
         lambda X: pqtr_refined(X, y, mask=mask).cv_loss,
+        lambda X: pqtr_distribution(X, y, mask=mask).predict(X),
         lambda X: bootstrap(X, y, Z=Z, replicates=30, mask=mask).std_errors,
         lambda X: cross_validate(X, y, method=pqtr, mask=mask).predictions,
         lambda X: pqtr(X, y, weights=np.arange(50) % 3, mask=mask).coef,

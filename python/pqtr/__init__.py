@@ -1,6 +1,8 @@
 """Regression beyond the mean: quantiles from one array per subject, and robust parametric fits."""
 
 from ._arrays.bootstrap import Bootstrap, bootstrap
+from ._arrays.distribution import pqtr_distribution
+from ._arrays.distribution_fit import DistributionFit
 from ._arrays.estimators import pqtr, pqtr_cv, pqtr_refined
 from ._arrays.fit import CVFit, Fit, QuantileFits, RefinedFit
 from ._arrays.intervals import PredictionIntervals, prediction_intervals
@@ -33,6 +35,7 @@ __all__ = [
     "Bootstrap",
     "CVFit",
     "CoxFit",
+    "DistributionFit",
     "Fit",
     "FitWarning",
     "InputError",
@@ -65,6 +68,7 @@ __all__ = [
     "permutation_test",
     "pqtr",
     "pqtr_cv",
+    "pqtr_distribution",
     "pqtr_refined",
     "prediction_intervals",
     "qcoxph",

@@ -18,6 +18,8 @@ class Problem(NamedTuple):
     z: Floats
     weights: Floats | None
     n_jobs: int | None
+    event: NDArray[np.bool_] | None = None
+    entry: Floats | None = None
     watcher: Callable[[int, int], None] | None = None
 
 
@@ -85,6 +87,8 @@ class Observations(NamedTuple):
     weights: Floats | None = None
     offset: Floats | None = None
     cluster: NDArray[np.intp] | None = None
+    labelled: Any = None
+    """A column that carries the rows' labels, if they have any."""
 
 
 class Controls(NamedTuple):

@@ -6,12 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from ._arrays.distribution import pqtr_distribution
 from ._arrays.estimators import pqtr, pqtr_cv, pqtr_refined
-from ._arrays.fit import Fit
-from ._common.arguments import Floats, check_same_index, real, refuse_masked
+from ._common.arguments import Floats, check_same_index, probability, real, refuse_masked
 from ._common.errors import InputError
 from ._common.extras import optional
 from ._common.report import FitWarning
+from ._records import Observations
+from ._tables.survival import Surv
 from ._targeted import tpcr
 
 optional("sklearn")
@@ -31,7 +33,13 @@ from sklearn.utils.validation import (  # noqa: E402
     validate_data,
 )
 
-__all__ = ["PQTRRegressor", "PQTRRegressorCV", "RefinedPQTRRegressor", "TPCRRegressor"]
+__all__ = [
+    "DistributionRegressor",
+    "PQTRRegressor",
+    "PQTRRegressorCV",
+    "RefinedPQTRRegressor",
+    "TPCRRegressor",
+]
 
 Columns = Sequence[int | str] | int | None
 Shape = tuple[int, ...] | None
@@ -43,7 +51,7 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     covariates: Columns
     mask: Any
     n_jobs: int | None
-    fit_: Fit
+    fit_: Any
 
     # With metadata routing on, covariates and groups arrive without being asked for.
     __metadata_request__fit = {"Z": True, "groups": True}  # noqa: RUF012
@@ -53,7 +61,8 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Each subject's quantile. A fit with `Z` refuses to predict without it."""
         check_is_fitted(self)
         arrays, Z = self._split(X, Z, reset=False)
-        return self.fit_.predict(arrays, Z, subject_axis=0, n_jobs=self.n_jobs)
+        found: Floats = self.fit_.predict(arrays, Z, subject_axis=0, n_jobs=self.n_jobs)
+        return found
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, Z: Any = None) -> float:
         """The fractional drop in check loss against the best constant: 1 is perfect."""
@@ -70,15 +79,14 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("requires y to be passed, but the target y is None")
         check_same_index(X=X, y=y)
         arrays, Z = self._split(X, Z, reset=True)
-        outcomes = (
-            y
-            if hasattr(y, "iloc") or hasattr(y, "mask") or hasattr(y, "dims")
-            else column_or_1d(y, warn=True)
-        )
         shared = {"subject_axis": 0, "mask": self.mask, "n_jobs": self.n_jobs, "progress": False}
-        self.fit_ = method(arrays, outcomes, real("tau", self.tau), Z, **shared, **settings)
-        self.coef_, self.gamma_, self.u_ = self.fit_.coef, self.fit_.gamma, self.fit_.u
+        self._keep(method, arrays, y, Z, **shared, **settings)
+        self.coef_, self.gamma_ = self.fit_.coef, self.fit_.gamma
         return self
+
+    def _keep(self, method: Any, arrays: Any, y: Any, Z: Any, **settings: Any) -> None:
+        self.fit_ = method(arrays, _outcomes(y), real("tau", self.tau), Z, **settings)
+        self.u_ = self.fit_.u
 
     def _split(self, X: Any, Z: Any, reset: bool) -> tuple[Any, Any]:
         """The arrays, and the covariates from `Z` or from the columns of `X`."""
@@ -120,6 +128,11 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 )
             arrays = arrays.reshape(len(arrays), *self.shape)
         return arrays, Z
+
+
+def _outcomes(y: Any) -> Any:
+    is_rich = hasattr(y, "iloc") or hasattr(y, "mask") or hasattr(y, "dims")
+    return y if is_rich else column_or_1d(y, warn=True)
 
 
 def _is_rich(X: Any) -> bool:
@@ -174,7 +187,8 @@ class PQTRRegressor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Quantile
         """The latent scores, without the covariates."""
         check_is_fitted(self)
         arrays, _ = self._split(X, None, reset=False)
-        return self.fit_.transform(arrays, subject_axis=0, n_jobs=self.n_jobs)
+        scores: Floats = self.fit_.transform(arrays, subject_axis=0, n_jobs=self.n_jobs)
+        return scores
 
 
 class PQTRRegressorCV(_QuantileRegressor):
@@ -201,9 +215,7 @@ class PQTRRegressorCV(_QuantileRegressor):
         )
 
 
-class RefinedPQTRRegressor(_QuantileRegressor):
-    """`pqtr_refined` as an estimator, with `PQTRRegressor`'s conventions."""
-
+class _SelfTuning(_QuantileRegressor):
     def __init__(
         self,
         tau: float = 0.5,
@@ -218,8 +230,40 @@ class RefinedPQTRRegressor(_QuantileRegressor):
         self.tau, self.nfolds, self.seed, self.shape = tau, nfolds, seed, shape
         self.covariates, self.mask, self.n_jobs = covariates, mask, n_jobs
 
+
+class RefinedPQTRRegressor(_SelfTuning):
+    """`pqtr_refined` as an estimator, with `PQTRRegressor`'s conventions."""
+
     def fit(self, X: Any, y: Any, Z: Any = None, groups: Any = None) -> Self:
         return self._fit(pqtr_refined, X, y, Z, nfolds=self.nfolds, groups=groups, seed=self.seed)
+
+
+class DistributionRegressor(_SelfTuning):
+    """`pqtr_distribution` as an estimator, with `PQTRRegressor`'s conventions.
+
+    `predict` gives the `tau`-quantile, and `fit_` gives centiles, curves and probabilities.
+    Times are a `Surv`, or for a splitter a record array of (event, time), as scikit-survival has.
+    """
+
+    def fit(self, X: Any, y: Any, Z: Any = None, groups: Any = None) -> Self:
+        if isinstance(y, np.ndarray) and len(y.dtype) == 2:
+            event, time = (y[name] for name in y.dtype.names or ())
+            y = Surv(time, event)
+        settings = {"nfolds": self.nfolds, "groups": groups, "seed": self.seed}
+        return self._fit(pqtr_distribution, X, y, Z, **settings)
+
+    def predict(self, X: Any, Z: Any = None) -> Any:
+        """Each subject's quantile. A fit with `Z` refuses to predict without it."""
+        check_is_fitted(self)
+        arrays, Z = self._split(X, Z, reset=False)
+        return self.fit_.predict(arrays, Z, self.tau, subject_axis=0, n_jobs=self.n_jobs)
+
+    def _keep(self, method: Any, arrays: Any, y: Any, Z: Any, **settings: Any) -> None:
+        probability("tau", self.tau)
+        self.fit_ = method(
+            arrays, y if isinstance(y, Observations) else _outcomes(y), Z, **settings
+        )
+        self.spread_coef_ = self.fit_.spread_coef
 
 
 class TPCRRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -50,6 +50,14 @@ _FIT = {
     "cells": _CELLS,
 }
 _TUNED_FIT = {**_FIT, "cv_loss": ARRAY, "folds": ARRAY}
+_TRIALS = [
+    {
+        "prior": str,
+        "target": Maybe(str),
+        **dict.fromkeys(["tau", "penalty", "cv_loss", "weight"], float),
+    }
+]
+_SCALE = {"values": [float], "heights": [float], "closed": [bool]}
 _PERFORMANCE = {"subjects": int, **dict.fromkeys(["loss", "baseline_loss", "gain", "below"], float)}
 _ROWS = {
     **dict.fromkeys(["formula", "response", "right"], str),
@@ -121,14 +129,26 @@ KINDS: dict[str, dict[str, Any]] = {
         "rank": int,
         "trust": Maybe(ARRAY),
         "tied": Maybe(bool),
-        "trials": [
-            {
-                "prior": str,
-                "target": Maybe(str),
-                **dict.fromkeys(["tau", "penalty", "cv_loss", "weight"], float),
-            }
-        ],
+        "trials": _TRIALS,
     },
+    "pqtr_distribution": {
+        **dict.fromkeys(["coef", "spread_coef", "gamma", "locations", "spreads"], ARRAY),
+        **dict.fromkeys(["y", "trust", "folds"], ARRAY),
+        **{name: _FIT[name] for name in ("converged", "dropped", "covariates", "cells")},
+        "event": Maybe(ARRAY),
+        "names": Maybe([VALUE]),
+        "trials": _TRIALS,
+        "model": {
+            **dict.fromkeys(["x_mean", "z_mean", "z_scale"], ARRAY),
+            **{name: [ARRAY] for name in ("conversion", "maps", "adjustments", "terms")},
+            **dict.fromkeys(["unit_diagonal", "is_positive"], bool),
+            **dict.fromkeys(["scale", "errors"], _SCALE),
+            "cells": str,
+            **dict.fromkeys(["horizon", "time_offset"], Maybe(float)),
+            "classes": [float],
+        },
+    },
+    "distribution_levels": {"fit": RESULT, "tau": [float]},
     "levels": {"fits": [RESULT]},
     "permutation_test": {
         **dict.fromkeys(["correlations", "cell_p_values", "cell_q_values"], ARRAY),

@@ -3,6 +3,9 @@
 import warnings
 from collections.abc import Sequence
 
+import numpy as np
+
+from .._common.arguments import Floats
 from .._common.report import FitWarning
 
 Cautions = list[tuple[str, list[int]]]
@@ -18,6 +21,11 @@ def subject_list(subjects: Sequence[int]) -> str:
     named = ", ".join(map(str, subjects[:_MOST_NAMED]))
     more = f" and {len(subjects) - _MOST_NAMED} more" * (len(subjects) > _MOST_NAMED)
     return f"subject{'s' * (len(subjects) > 1)} {named}{more}"
+
+
+def trust_notes(trust: Floats) -> list[str]:
+    wild = np.flatnonzero(trust < 0.5).tolist()
+    return [f"Far from the others, and given little weight: {subject_list(wild)}."] if wild else []
 
 
 def wild(subjects: Sequence[int], is_resisted: bool) -> str:
@@ -45,6 +53,8 @@ def warn_of(cautions: Sequence[Cautions], is_resisted: bool, stacklevel: int) ->
                 f"the cells along axis {min(about)} of X seem to be in different units, and this "
                 "fit can miss those that vary least. Standardise them, or use pqtr_refined"
             )
+        elif kind == "unconverged":
+            message = "the likelihood did not reach its maximum; look for wild outcomes"
         else:
             message = TIED
         warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,11 @@ from .._common.covariates import Covariates
 from .._common.report import Report, fields, table
 from .._common.result import Entries, Result
 from .._plots import charts, maps
-from .._sources.geometry import Geometry, Indices, Mask, edge_sums, is_symmetric, is_triangle
+from .._sources.geometry import Geometry
 from .._sources.images import to_nifti
 from .._sources.scans import SubjectAxis, new_scans
 from . import cautions
+from .mapped import Mapped, Trial, prior_table, prior_weights
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, repr=False)
-class Fit(Result, kind="pqtr"):
+class Fit(Mapped, kind="pqtr"):
     """The `tau`-quantile ``alpha + gamma @ (z - z_mean) + sum(coef * (x - x_mean))``."""
 
     tau: float
@@ -65,16 +66,6 @@ class Fit(Result, kind="pqtr"):
         """`coef` as a Tucker tensor, in the form that TensorLy reads; before any mask."""
         return self.core, self.W
 
-    @property
-    def mask(self) -> Mask | None:
-        """The cells in use, if the fit had a mask."""
-        return self._geometry.mask
-
-    @property
-    def covariate_names(self) -> list[str]:
-        """The names for `gamma`. An indicator is ``column[level]``."""
-        return self._covariates.names
-
     def predict(
         self,
         X: Any = None,
@@ -96,52 +87,13 @@ class Fit(Result, kind="pqtr"):
         scans = new_scans(X, subject_axis, self.coef.shape, self._geometry)
         return _core.project(self.x_mean, self.W, scans, thread_count(n_jobs))
 
-    def table(self) -> "DataFrame":
-        """The cells inside the mask, by their labels, with the largest coefficient first."""
-        cells = self._geometry.ranked(-np.abs(self.coef), symmetric=False)
-        return self._geometry.table(cells, {"coef": self.coef})
-
-    def edges(self) -> "DataFrame":
-        """Each edge of symmetric matrices, the strongest first. Its effect sums its two cells."""
-        if not (self._has_edges or is_triangle(self.mask)):
-            raise ValueError(
-                "edges need symmetric matrices, and any mask must be symmetric or one triangle; "
-                "use table()"
-            )
-        return self._geometry.table(*self._edges())
-
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws `coef` on a scale that is symmetric about zero; a volume in slices."""
         return maps.draw(self.coef, self._geometry, "Coefficient", ax)
 
-    def to_nifti(self, path: Any = None, *, affine: Any = None) -> Any:
-        """`coef` as a nibabel image with the affine of `X` or the mask. A path saves it too."""
-        return to_nifti(self.coef, self._geometry, path, affine)
-
     def summary(self) -> Report:
         """The fit's figures, the covariates' coefficients and the largest cells of `coef`."""
         return Report.of(self.__repr__(), *self._tables())
-
-    def _saved(self, **entries: Any) -> Saved:
-        return super()._saved(
-            covariates=self._covariates.entries(), cells=self._geometry, **entries
-        )
-
-    @classmethod
-    def _restored(cls, entries: Entries, /, **fields: Any) -> Self:
-        fields["_covariates"] = Covariates.restored(entries.pop("covariates"))
-        fields["_geometry"] = Geometry.restored(entries.pop("cells"))
-        return super()._restored(entries, **fields)
-
-    @property
-    def _has_edges(self) -> bool:
-        # Centred matrices have a mean of rounding noise, but still give a symmetric fit.
-        return any(values.any() and is_symmetric(values) for values in (self.x_mean, self.coef))
-
-    def _edges(self) -> tuple[tuple[Indices, ...], dict[str, Floats]]:
-        effects = edge_sums(self.coef)
-        rows, columns = self._geometry.ranked(-np.abs(effects), symmetric=True)
-        return (rows[rows != columns], columns[rows != columns]), {"effect": effects}
 
     def __repr__(self) -> str:
         entries = [
@@ -158,14 +110,9 @@ class Fit(Result, kind="pqtr"):
         terms: list[tuple[str, object]] = [("term", " estimate"), ("Intercept", self.alpha)]
         for name, estimate in zip(self.covariate_names, self.gamma.tolist(), strict=True):
             terms.append((name, " dropped" if name in self.dropped else estimate))
-        if self._has_edges:
-            title, (cells, columns) = "Largest edges (the sums of two cells of coef)", self._edges()
-        else:
-            title, columns = "Largest cells of coef", {"estimate": self.coef}
-            cells = self._geometry.ranked(-np.abs(self.coef), symmetric=False)
         return [
             table("Coefficients (the intercept is at the mean array and covariates)", terms),
-            table(title, self._geometry.rows(cells, columns, 5)),
+            self._largest(),
         ]
 
 
@@ -225,15 +172,6 @@ class CVFit(Fit, kind="pqtr_cv"):
         return parts
 
 
-class Trial(TypedDict):
-    prior: str
-    target: str | None
-    tau: float
-    penalty: float
-    cv_loss: float
-    weight: float
-
-
 @dataclass(eq=False, repr=False)
 class RefinedFit(Fit, kind="pqtr_refined"):
     """A stack of penalised fits. `core`, `W` and `scores` are of its leading directions."""
@@ -263,10 +201,7 @@ class RefinedFit(Fit, kind="pqtr_refined"):
 
         The rest of 1 shrinks it towards zero.
         """
-        weights = dict.fromkeys((trial["prior"] for trial in self._trials), 0.0)
-        for trial in self._trials:
-            weights[trial["prior"]] += trial["weight"] * (self.rank > 0)
-        return weights
+        return {k: v * (self.rank > 0) for k, v in prior_weights(self._trials).items()}
 
     @property
     def trials(self) -> "DataFrame":
@@ -297,10 +232,7 @@ class RefinedFit(Fit, kind="pqtr_refined"):
             ("with the arrays", self.cv_loss[self.rank]),
         ]
         tuning = table(_tuning_title(self.folds), [("model", " loss per fold"), *losses])
-        wild = np.flatnonzero(self.trust < 0.5).tolist()
-        notes = [
-            f"Far from the others, and given little weight: {cautions.subject_list(wild)}."
-        ] * bool(wild)
+        notes = cautions.trust_notes(self.trust)
         if self.rank == 0:
             verdict = "The arrays did not help to predict held-out subjects, so coef is zero."
             return [
@@ -308,11 +240,7 @@ class RefinedFit(Fit, kind="pqtr_refined"):
                 f"Note that {cautions.TIED}." if self._is_tied else verdict,
                 *notes,
             ]
-        used = sorted(
-            ((k, round(v, 3)) for k, v in self.priors.items() if v >= 0.01), key=lambda row: -row[1]
-        )
-        weights = [table("Penalties in the fit", [("prior", " weight"), *used])] * bool(used)
-        return [*super()._tables(), tuning, *weights, *notes]
+        return [*super()._tables(), tuning, *prior_table(self.priors), *notes]
 
 
 def _tuning_title(folds: NDArray[np.int64]) -> str:

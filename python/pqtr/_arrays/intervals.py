@@ -14,6 +14,8 @@ from .._common.report import Report, fields
 from .._common.result import Result
 from .._plots import charts
 from .._sources.scans import SubjectAxis
+from .distribution import build_distribution
+from .distribution_fit import DistributionLevels
 from .estimators import build_fits, pqtr_cv
 from .fit import Fit, QuantileFits
 from .methods import MethodOptions, given_method
@@ -33,7 +35,7 @@ class PredictionIntervals(Result, kind="prediction_intervals"):
     """The result of `prediction_intervals`."""
 
     coverage: float
-    fits: QuantileFits[Fit]
+    fits: QuantileFits[Fit] | DistributionLevels
     """The lower and the upper quantile, fitted to all subjects."""
     validation: Validation
     """Their held-out performance, before calibration."""
@@ -114,6 +116,12 @@ def prediction_intervals(
         split = split._replace(nfolds=min(_FOLDS, units))
     with watched(study.problem, "prediction_intervals", progress) as problem:
         found = _core.prediction_intervals(problem, coverage, estimator, split)
-    fits = build_fits(found.pop("fits"), study, stacklevel=3)
+    described = found.pop("fits")
+    fits: QuantileFits[Fit] | DistributionLevels
+    if estimator.name == "pqtr_distribution":
+        taus = [level["tau"] for level in described]
+        fits = DistributionLevels(build_distribution(described[0], study, None, 3), taus)
+    else:
+        fits = build_fits(described, study, stacklevel=3)
     validation = build_validation(found.pop("validation"), estimator, fits.tau, study)
     return PredictionIntervals(coverage, fits, validation, **found)

@@ -13,6 +13,7 @@ OWN_OPTIONS = {
     "pqtr": ("u", "ridge", "ties", "maxit", "tol"),
     "pqtr_cv": ("u_grid", "ridge", "ties", "maxit", "tol"),
     "pqtr_refined": (),
+    "pqtr_distribution": (),
 }
 _STRICT = {"share": False, "strict": True}
 

@@ -15,7 +15,7 @@ from .._common.arguments import (
     vector,
 )
 from .._common.covariates import Covariates, training_covariates
-from .._records import Draws, Problem, Split
+from .._records import Draws, Observations, Problem, Split
 from .._sources.geometry import Geometry
 from .._sources.scans import SubjectAxis, training_scans
 
@@ -42,7 +42,7 @@ class Study(NamedTuple):
 
 def make_study(
     arrays: Arrays,
-    y: ArrayLike,
+    y: ArrayLike | Observations,
     Z: Any,
     n_jobs: int | None,
     weights: ArrayLike | None = None,
@@ -50,14 +50,18 @@ def make_study(
 ) -> Study:
     """`paired` holds any other arguments that have an entry for each subject."""
     X, subject_axis, mask, labels = arrays
-    outcomes = vector("y", y)
-    scans = training_scans(X, subject_axis, len(outcomes), mask, labels)
+    seen = y if isinstance(y, Observations) else Observations(vector("y", y))
+    scans = training_scans(X, subject_axis, len(seen.y), mask, labels)
     check_same_index(
-        X=X if scans.subjects is None else scans.subjects, y=y, Z=Z, weights=weights, **paired
+        X=X if scans.subjects is None else scans.subjects,
+        y=y if seen.labelled is None else seen.labelled,
+        Z=Z,
+        weights=weights,
+        **paired,
     )
     covariates, z = training_covariates(Z, scans.size)
     weights = None if weights is None else vector("weights", weights)
-    problem = Problem(scans, outcomes, z, weights, thread_count(n_jobs))
+    problem = Problem(scans, seen.y, z, weights, thread_count(n_jobs), seen.event, seen.entry)
     return Study(problem, covariates, scans.geometry)
 
 

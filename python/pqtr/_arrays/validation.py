@@ -161,7 +161,8 @@ def cross_validate(
     Parameters
     ----------
     method
-        `pqtr`, `pqtr_cv` or `pqtr_refined`. One that tunes itself does so in five inner folds.
+        `pqtr`, `pqtr_cv`, `pqtr_refined` or `pqtr_distribution`. One that tunes itself does so in
+        five inner folds.
     **options
         The method's own: `u` for `pqtr`, `u_grid` for `pqtr_cv`, and `ridge`, `ties`, `maxit` and
         `tol` for both.

@@ -4,20 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from .._common.arguments import check_same_index
 from .._common.columns import Column, Place, read_column, subject
 from .._records import Observations
 
 
 def Surv(*columns: Any, **named: Any) -> Observations:
-    """A formula's left side: ``Surv(time, event)``, or ``Surv(entry, time, event)``.
+    """Survival times, as `y` or as a formula's left side: ``Surv(time, event)``.
 
+    Late entry is ``Surv(entry, time, event)``.
     `event` is 1 or True where the time was observed, and 0 or False where it is right-censored.
     `entry` is the time that a subject had to outlive to be in the data. Each may be given by name.
     Durations are taken in days.
     """
-    return observations(
-        {role: read_column(role, own) for role, own in roles(columns, named).items()}
-    )
+    given = roles(columns, named)
+    check_same_index(**given)
+    seen = observations({role: read_column(role, own) for role, own in given.items()})
+    return seen._replace(labelled=given["y"])
 
 
 def roles(given: Any, named: dict[Any, Any]) -> dict[str, Any]:

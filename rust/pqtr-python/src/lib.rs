@@ -3,6 +3,7 @@
 mod arrays;
 mod callbacks;
 mod cluster;
+mod distribution;
 mod errors;
 mod fits;
 mod inference;
@@ -19,6 +20,8 @@ mod wald;
 
 #[pyo3::pymodule]
 mod _core {
+    #[pymodule_export]
+    use crate::distribution::{distribution_figures, locate_subjects};
     #[pymodule_export]
     use crate::fits::{fit, predict, project, tucker, uncross};
     #[pymodule_export]

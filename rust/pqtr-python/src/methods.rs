@@ -1,12 +1,16 @@
 //! The estimators on arrays: each one's options from Python, and its fit for Python.
 
 use ndarray::{ArcArrayD, IxDyn};
-use numpy::{IntoPyArray, PyArray1};
-use pqtr::{Caution, Control, CvFit, CvOptions, Fit, Options, RefinedFit, Solver, Ties};
+use numpy::{IntoPyArray, PyArray1, ToPyArray};
+use pqtr::{
+    Caution, Control, CvFit, CvOptions, DistributionLevel, Fit, Options, RefinedFit, Solver, Ties,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+
+use crate::distribution::describe_model;
 
 pub(crate) type Fields<'py> = Bound<'py, PyDict>;
 
@@ -14,6 +18,7 @@ pub(crate) enum AnyMethod {
     Plain(Options),
     Tuned(CvOptions),
     Refined(pqtr::RefinedOptions),
+    Distribution(pqtr::DistributionOptions),
 }
 
 /// Evaluates `$job` with `$method` as the estimator's own type, under `$control`.
@@ -26,6 +31,10 @@ macro_rules! with_method {
                 $job
             }
             AnyMethod::Tuned(own) => {
+                let $method = &own.with_control($control);
+                $job
+            }
+            AnyMethod::Distribution(own) => {
                 let $method = &own.with_control($control);
                 $job
             }
@@ -64,6 +73,7 @@ impl FromPyObject<'_, '_> for AnyMethod {
                 Ok(Self::Tuned(CvOptions { u_grid, ridge, ridge_grid, ties, solver, control }))
             }
             "pqtr_refined" => Ok(Self::Refined(pqtr::RefinedOptions { control })),
+            "pqtr_distribution" => Ok(Self::Distribution(pqtr::DistributionOptions { control })),
             unknown => Err(PyValueError::new_err(format!("method: unknown name {unknown}"))),
         }
     }
@@ -71,8 +81,8 @@ impl FromPyObject<'_, '_> for AnyMethod {
 
 /// An estimator's result at one level.
 pub(crate) trait Described: Send {
-    /// Sets its kind and its own fields, and gives the part that all estimators have.
-    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit>;
+    /// Sets its kind and its own fields, and gives the part that all linear estimators have.
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Option<Fit>>;
 }
 
 pub(crate) fn boxed(fits: Vec<impl Described + 'static>) -> Vec<Box<dyn Described>> {
@@ -82,9 +92,11 @@ pub(crate) fn boxed(fits: Vec<impl Described + 'static>) -> Vec<Box<dyn Describe
 /// The fields of each Python `Fit`, which share one mean array.
 pub(crate) fn describe(py: Python<'_>, fits: Vec<Box<dyn Described>>) -> PyResult<Vec<Fields<'_>>> {
     let mut x_mean = ArcArrayD::default(IxDyn(&[0]));
-    let mut described = Vec::new();
+    let (mut described, mut linear) = (Vec::new(), Vec::new());
     for fit in fits {
         let fields = PyDict::new(py);
+        described.push(fields.clone());
+        let Some(fit) = fit.own_fields(&fields)? else { continue };
         let Fit {
             model,
             scores,
@@ -95,7 +107,7 @@ pub(crate) fn describe(py: Python<'_>, fits: Vec<Box<dyn Described>>) -> PyResul
             converged,
             cautions,
             ..
-        } = fit.own_fields(&fields)?;
+        } = fit;
         let directions = model.directions.into_iter().map(|w| w.into_pyarray(py));
         fields.set_item(intern!(py, "tau"), model.tau)?;
         fields.set_item(intern!(py, "coef"), model.coef.into_pyarray(py))?;
@@ -114,11 +126,11 @@ pub(crate) fn describe(py: Python<'_>, fits: Vec<Box<dyn Described>>) -> PyResul
             intern!(py, "cautions"),
             cautions.into_iter().map(caution).collect::<Vec<_>>(),
         )?;
-        described.push(fields);
+        linear.push(fields);
         x_mean = model.x_mean;
     }
     let x_mean = x_mean.into_owned().into_pyarray(py);
-    described.iter().try_for_each(|fields| fields.set_item(intern!(py, "x_mean"), &x_mean))?;
+    linear.iter().try_for_each(|fields| fields.set_item(intern!(py, "x_mean"), &x_mean))?;
     Ok(described)
 }
 
@@ -133,14 +145,14 @@ fn caution(caution: Caution) -> (&'static str, Vec<usize>) {
 }
 
 impl Described for Fit {
-    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit> {
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Option<Fit>> {
         fields.set_item(intern!(fields.py(), "kind"), intern!(fields.py(), "pqtr"))?;
-        Ok(*self)
+        Ok(Some(*self))
     }
 }
 
 impl Described for CvFit {
-    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit> {
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Option<Fit>> {
         let py = fields.py();
         let (mut grid, mut losses, failures) = (Vec::new(), Vec::new(), PyDict::new(py));
         for candidate in self.candidates {
@@ -158,7 +170,7 @@ impl Described for CvFit {
         fields.set_item("cv_loss", losses.into_pyarray(py))?;
         fields.set_item("cv_failures", failures)?;
         fields.set_item("folds", labels(py, &self.folds))?;
-        Ok(self.fit)
+        Ok(Some(self.fit))
     }
 }
 
@@ -172,25 +184,46 @@ struct Trial {
     weight: f64,
 }
 
+fn trials(all: &[pqtr::Trial]) -> Vec<Trial> {
+    let trial = |&pqtr::Trial { prior, target, tau, penalty, loss, weight, .. }: &pqtr::Trial| {
+        let target = if target == pqtr::Target::Ranks { "ranks" } else { "outcome" };
+        Trial { prior: prior.name(), target, tau, penalty, cv_loss: loss, weight }
+    };
+    all.iter().map(trial).collect()
+}
+
+impl Described for DistributionLevel {
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Option<Fit>> {
+        let (py, fit) = (fields.py(), &*self.fit);
+        fields.set_item("kind", "pqtr_distribution")?;
+        fields.set_item("tau", self.tau)?;
+        fields.set_item("_model", describe_model(py, &fit.model)?)?;
+        fields.set_item("coef", fit.coef.to_pyarray(py))?;
+        fields.set_item("spread_coef", fit.spread_coef.to_pyarray(py))?;
+        fields.set_item("gamma", fit.gamma.to_pyarray(py))?;
+        fields.set_item("locations", fit.locations.to_pyarray(py))?;
+        fields.set_item("spreads", fit.spreads.to_pyarray(py))?;
+        fields.set_item("_trials", trials(&fit.trials))?;
+        fields.set_item("trust", fit.trust.to_pyarray(py))?;
+        fields.set_item("folds", labels(py, &fit.folds))?;
+        fields.set_item("dropped", &fit.dropped_covariates)?;
+        fields.set_item("converged", fit.converged)?;
+        fields
+            .set_item("cautions", fit.cautions.iter().cloned().map(caution).collect::<Vec<_>>())?;
+        Ok(None)
+    }
+}
+
 impl Described for RefinedFit {
-    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Fit> {
-        let trial =
-            |&pqtr::Trial { prior, target, tau, penalty, loss, weight, .. }: &pqtr::Trial| Trial {
-                prior: prior.name(),
-                target: if target == pqtr::Target::Ranks { "ranks" } else { "outcome" },
-                tau,
-                penalty,
-                cv_loss: loss,
-                weight,
-            };
+    fn own_fields(self: Box<Self>, fields: &Fields<'_>) -> PyResult<Option<Fit>> {
         fields.set_item("kind", "pqtr_refined")?;
         fields.set_item("rank", self.rank)?;
         fields.set_item("_is_tied", self.fit.cautions.contains(&Caution::Tied))?;
         fields.set_item("trust", self.trust.into_pyarray(fields.py()))?;
-        fields.set_item("_trials", self.trials.iter().map(trial).collect::<Vec<_>>())?;
+        fields.set_item("_trials", trials(&self.trials))?;
         fields.set_item("folds", labels(fields.py(), &self.folds))?;
         fields.set_item("cv_loss", self.rank_losses.into_pyarray(fields.py()))?;
-        Ok(self.fit)
+        Ok(Some(self.fit))
     }
 }
 

@@ -1,9 +1,10 @@
 //! The arguments of a call on arrays, as the Python layer's records hold them.
 
+use ndarray::Ix1;
 use pqtr::{Control, Data, Folds, Resampling};
 use pyo3::prelude::*;
 
-use crate::arrays::{Matrix, Vector};
+use crate::arrays::{Held, Matrix, Vector};
 use crate::runner::run_watched;
 use crate::scans::Scans;
 
@@ -16,6 +17,8 @@ pub(crate) struct Problem {
     y: Vector,
     z: Matrix,
     weights: Option<Vector>,
+    event: Option<Held<bool, Ix1>>,
+    entry: Option<Vector>,
     n_jobs: Option<isize>,
     watcher: Option<Py<PyAny>>,
 }
@@ -32,6 +35,9 @@ impl Problem {
         run_watched(py, self.n_jobs, brief, self.watcher.take(), move |control| {
             self.x.with_source(&control.clone(), |x| {
                 let data = Data::new(x, self.y.view()).with_covariates(self.z.view());
+                let entry = self.entry.as_ref().map(Held::view);
+                let data =
+                    self.event.as_ref().map_or(data, |event| data.with_events(event.view(), entry));
                 let weighted =
                     self.weights.as_ref().map(|weights| data.with_weights(weights.view()));
                 job(&weighted.unwrap_or(data), control)

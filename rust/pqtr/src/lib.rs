@@ -9,6 +9,7 @@
 //! | fit one quantile, or several from the same passes | [`fit`], [`fit_quantiles`] |
 //! | choose the number of directions by cross-validation | [`fit_cv`] |
 //! | estimate the array as well as can be, with nothing to tune | [`fit_refined`] |
+//! | model the whole distribution of a skewed, censored or binary outcome | [`fit_distribution`] |
 //! | predict | [`Model::predict`], [`predict_quantiles`] |
 //! | test whether the arrays matter, and whether their effect changes with the level | [`permutation_test`], [`difference_test`] |
 //! | measure uncertainty and accuracy | [`bootstrap`], [`cross_validate`], [`prediction_intervals`] |
@@ -24,6 +25,7 @@
 mod checks;
 mod control;
 mod covariance;
+mod distribution;
 mod ensemble;
 mod error;
 mod inference;
@@ -43,6 +45,10 @@ mod wald;
 
 pub use control::{Control, Progress};
 pub use covariance::CovType;
+pub use distribution::{
+    ArrayIndex, Cells, DistributionFit, DistributionLevel, DistributionModel, DistributionOptions,
+    Distributions, Scale, Terms, fit_distribution,
+};
 pub use ensemble::{Prior, Target, Trial};
 pub use error::{Error, External, Place, Result};
 pub use inference::{
@@ -50,7 +56,7 @@ pub use inference::{
     Validation, Withheld, bootstrap, cross_validate, difference_test, permutation_test,
     prediction_intervals,
 };
-pub use method::{Caution, Fit, Method, Model, Replicate, predict_quantiles};
+pub use method::{Caution, Fit, Fitted, Method, Model, Replicate, predict_quantiles};
 pub use ndarray;
 pub use partial::{Candidate, CvFit, CvOptions, Options, Ties, fit, fit_cv, fit_quantiles};
 pub use quantile::{QuantileFit, Solver, check_loss, quantile_regression};

@@ -16,7 +16,8 @@ const TIED_NOISE: f64 = 0.1;
 const ROUNDING: f64 = 1e-12;
 
 pub(crate) struct Adjustment<'a> {
-    pub everyone: &'a Sample,
+    /// Everyone, and then the subjects outside each fold.
+    pub samples: Vec<Sample>,
     pub masses: Array1<f64>,
     /// The intercept, and the centred covariates. A redundant one is all zeros.
     pub design: Array2<f64>,
@@ -51,21 +52,26 @@ impl LeastSquares {
 impl<'a> Adjustment<'a> {
     pub(super) fn new(
         data: &Data,
-        everyone: &'a Sample,
+        samples: Vec<Sample>,
         masses: Array1<f64>,
         control: &'a Control,
     ) -> Result<Self> {
+        let everyone = &samples[0];
         let mut design = Array2::zeros((masses.len(), 1 + data.z.ncols()));
         design.column_mut(0).fill(1.0);
         for &(j, _) in &everyone.covariates {
             design.column_mut(1 + j).assign(&(&data.z.column(j) - everyone.z_mean[j]));
         }
         let least_squares = LeastSquares::new(&design, &masses, control)?;
-        Ok(Self { everyone, masses, design, least_squares, control })
+        Ok(Self { samples, masses, design, least_squares, control })
+    }
+
+    pub(crate) fn everyone(&self) -> &Sample {
+        &self.samples[0]
     }
 
     pub(crate) fn total(&self) -> f64 {
-        self.everyone.total()
+        self.everyone().total()
     }
 
     /// `values` less the design times `coefficients`.
@@ -80,7 +86,7 @@ impl<'a> Adjustment<'a> {
 
     /// The residuals of an exact quantile regression.
     pub(crate) fn about_quantile(&self, values: ArrayView1<f64>, tau: f64) -> Result<Array1<f64>> {
-        let Self { everyone, control, .. } = *self;
+        let (everyone, control) = (self.everyone(), self.control);
         let own = values.select(Axis(0), &everyone.subjects).to_vec();
         let solution = everyone.solve(everyone.base(), own, tau, Solver::default(), control)?;
         Ok(self.less(values, &everyone.basis.coefficients(&solution.coordinates).into()))
@@ -91,16 +97,16 @@ impl<'a> Adjustment<'a> {
         values: ArrayView1<f64>,
         levels: [f64; N],
     ) -> [f64; N] {
-        let own = values.select(Axis(0), &self.everyone.subjects).to_vec();
+        let own = values.select(Axis(0), &self.everyone().subjects).to_vec();
         order_statistics(
             own,
-            self.everyone.masses.as_deref(),
+            self.everyone().masses.as_deref(),
             levels.map(|level| level * self.total()),
         )
     }
 
     pub(crate) fn mean(&self, values: ArrayView1<f64>) -> f64 {
-        self.everyone.subjects.iter().map(|&i| self.masses[i] * values[i]).sum::<f64>()
+        self.everyone().subjects.iter().map(|&i| self.masses[i] * values[i]).sum::<f64>()
             / self.total()
     }
 
@@ -121,7 +127,7 @@ impl<'a> Adjustment<'a> {
 
     /// The normal quantile of each value's mid-rank. Values that differ by rounding are tied.
     pub(crate) fn normal_scores(&self, values: ArrayView1<f64>) -> Array1<f64> {
-        let mut order = self.everyone.subjects.clone();
+        let mut order = self.everyone().subjects.clone();
         order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
         let (mut scores, mut below, total) = (Array1::zeros(values.len()), 0.0, self.total());
         let rounding = 1e-9 * self.noise(values);

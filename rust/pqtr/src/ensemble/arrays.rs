@@ -33,7 +33,25 @@ pub(crate) struct Arrays<'a> {
 impl<'a> Arrays<'a> {
     pub(crate) fn new(
         source: &'a dyn Source,
+        masses: ArrayView1<f64>,
+        control: &Control,
+    ) -> Result<Self> {
+        Self::surveyed(source, masses, ROUNDS, control)
+    }
+
+    /// With no search for wild subjects.
+    pub(crate) fn trusted(
+        source: &'a dyn Source,
+        masses: ArrayView1<f64>,
+        control: &Control,
+    ) -> Result<Self> {
+        Self::surveyed(source, masses, 0, control)
+    }
+
+    fn surveyed(
+        source: &'a dyn Source,
         given: ArrayView1<f64>,
+        rounds: usize,
         control: &Control,
     ) -> Result<Self> {
         let none = Array2::zeros((source.count(), 0));
@@ -60,7 +78,7 @@ impl<'a> Arrays<'a> {
         let mut x = Working::new(source, &shape, Box::new(convert), control).held()?;
 
         let (mut trusted, mut sizes) = (Array1::ones(given.len()), Sizes::new(&x, given, control)?);
-        for _ in 0..ROUNDS {
+        for _ in 0..rounds {
             let found = sizes.trust(&x, given, control)?;
             if found == trusted {
                 break;
@@ -78,6 +96,12 @@ impl<'a> Arrays<'a> {
         window.of(mean.view_mut()).iter_mut().zip(shift).for_each(|(mean, shift)| *mean += shift);
         let masses = &trusted * &given;
         Ok(Self { x, window, mean: mean.into(), per_unit, spread, trust: trusted, masses })
+    }
+
+    /// Each subject's inner product with a map of the window's cells.
+    pub(crate) fn latent(&self, map: ArrayView1<f64>) -> Result<Array1<f64>> {
+        let everyone: Vec<usize> = (0..self.x.count()).collect();
+        Ok(self.x.inner_products(&everyone, map.insert_axis(Axis(0)))?.remove_axis(Axis(1)))
     }
 
     /// A map of the window's cells, in an array like one subject.

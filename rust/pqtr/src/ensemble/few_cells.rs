@@ -1,6 +1,6 @@
 //! An elastic net on the cells that follow the target most closely, chosen anew without each fold.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::adjustment::Adjustment;
 use super::arrays::Arrays;
@@ -11,12 +11,13 @@ use crate::linalg::{add_scaled, gram, largest, product, times_vector};
 use crate::tensor::cells;
 
 /// The cells that pass the screen (Fan and Lv).
-pub(super) const SCREENED: usize = 128;
+pub(super) const SCREENED: usize = 256;
 /// Each penalty is this fraction of the last.
 const STEP: f64 = 0.7;
 const PENALTIES: usize = 12;
-/// The ridge, as a share of a cell's variance. It spreads an effect over cells that are copies.
-const RIDGE: f64 = 0.02;
+/// Each prior's ridge, as a share of a cell's variance. In a smooth image a few cells can stand for whole
+/// regions, and only a heavy ridge spreads an effect over the cells that are nearly copies.
+const RIDGES: [(Prior, f64); 2] = [(Prior::FewCells, 0.02), (Prior::FewPatches, 2.0)];
 /// Of coordinate descent. Each penalty starts from the last, so few are needed.
 const SWEEPS: usize = 12;
 
@@ -28,7 +29,7 @@ pub(super) fn fit(
     cleared: &Array1<f64>,
     (masses, crosses): (ArrayView2<f64>, ArrayView2<f64>),
     folds: &[Vec<usize>],
-) -> Result<Family> {
+) -> Result<Vec<Family>> {
     let control = adjustment.control;
     let chosen =
         control.map(crosses.outer_iter(), |cross| Ok(screen(&(&cross * &arrays.per_unit))))?;
@@ -50,23 +51,31 @@ pub(super) fn fit(
         let explained =
             product(adjustment.least_squares.basis.to_coefficients().view(), shares.view());
         *columns -= &product(adjustment.design.view(), explained.view());
-        Ok(path(columns.view(), cleared, masses))
+        let roots = masses.sqrt();
+        let weighted = &columns.t() * &roots;
+        let (gram, slopes) =
+            (gram(weighted.view()), times_vector(weighted.view(), (cleared * &roots).view()));
+        Ok(RIDGES.map(|(_, ridge)| path(&gram, slopes.to_vec(), ridge * masses.sum())))
     })?;
 
-    let mut members = Array2::zeros((cleared.len(), PENALTIES));
-    for ((fold, columns), path) in folds.iter().zip(&columns[1..]).zip(&paths[1..]) {
-        let found = product(columns.select(Axis(0), fold).view(), path.t());
-        fold.iter().zip(found.outer_iter()).for_each(|(&i, row)| members.row_mut(i).assign(&row));
-    }
-    let weights = by_squared_error(adjustment, cleared, members.view());
-    let mut maps = Array2::zeros(crosses.dim());
-    for ((mut map, chosen), path) in maps.outer_iter_mut().zip(&chosen).zip(&paths) {
-        for (&cell, value) in chosen.iter().zip(times_vector(path.t(), weights.view())) {
-            map[cell] = value * arrays.per_unit[cell];
+    control.map(RIDGES.iter().enumerate(), |(k, &(prior, _))| {
+        let mut members = Array2::zeros((cleared.len(), PENALTIES));
+        for ((fold, columns), path) in folds.iter().zip(&columns[1..]).zip(&paths[1..]) {
+            let found = product(columns.select(Axis(0), fold).view(), path[k].t());
+            fold.iter()
+                .zip(found.outer_iter())
+                .for_each(|(&i, row)| members.row_mut(i).assign(&row));
         }
-    }
-    let penalties: Vec<f64> = (1..=PENALTIES as i32).map(|k| STEP.powi(k)).collect();
-    Ok(Family::average(Prior::FewCells, &penalties, members.view(), &weights).with_maps(maps))
+        let weights = by_squared_error(adjustment, cleared, members.view());
+        let mut maps = Array2::zeros(crosses.dim());
+        for ((mut map, chosen), path) in maps.outer_iter_mut().zip(&chosen).zip(&paths) {
+            for (&cell, value) in chosen.iter().zip(times_vector(path[k].t(), weights.view())) {
+                map[cell] = value * arrays.per_unit[cell];
+            }
+        }
+        let penalties: Vec<f64> = (1..=PENALTIES as i32).map(|k| STEP.powi(k)).collect();
+        Ok(Family::average(prior, &penalties, members.view(), &weights).with_maps(maps))
+    })
 }
 
 /// The places of the largest entries, in rising order.
@@ -81,12 +90,8 @@ fn screen(cross: &Array1<f64>) -> Vec<usize> {
     places
 }
 
-/// A row of coefficients for each penalty.
-fn path(columns: ArrayView2<f64>, target: &Array1<f64>, masses: ArrayView1<f64>) -> Array2<f64> {
-    let roots = masses.sqrt();
-    let weighted = &columns.t() * &roots;
-    let (gram, ridge) = (gram(weighted.view()), RIDGE * masses.sum());
-    let mut slopes = times_vector(weighted.view(), (target * &roots).view()).to_vec();
+/// A row of coefficients for each penalty, given the cells' products with each other and with the target.
+fn path(gram: &Array2<f64>, mut slopes: Vec<f64>, ridge: f64) -> Array2<f64> {
     let (mut path, mut penalty) = (Array2::zeros((PENALTIES, slopes.len())), largest(&slopes));
     let mut coefficients = Array1::<f64>::zeros(slopes.len());
     for mut row in path.outer_iter_mut() {
@@ -100,7 +105,12 @@ fn path(columns: ArrayView2<f64>, target: &Array1<f64>, masses: ArrayView1<f64>)
                 add_scaled(&mut slopes, -change, cells(&gram.row(j)));
             }
         }
-        row.assign(&coefficients);
+        // The ridge is there to spread the effect, so its shrinkage is undone (Zou and Hastie).
+        let fitted = coefficients.dot(&times_vector(gram.view(), coefficients.view()));
+        row.assign(
+            &(&coefficients
+                * (1.0 + ridge * coefficients.dot(&coefficients) / fitted.max(f64::MIN_POSITIVE))),
+        );
     }
     path
 }

@@ -1,22 +1,24 @@
 //! Fits every family to a target, and combines them into one index.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, Axis, s};
 
 use super::adjustment::Adjustment;
 use super::arrays::Arrays;
 use super::axes::Axes;
+use super::cohort::Cohort;
 use super::dense::{self, Ridge, View};
 use super::family::Family;
 use super::few_cells;
 use super::index::Index;
+use super::loss::Loss;
 use super::low_rank;
 use super::prior::Prior;
-use super::stack::{Contest, Loss, stack};
+use super::stack::{Contest, stack};
 use super::window::Window;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::linalg::times_vector;
-use crate::study::{Data, Partition, Sample};
+use crate::study::{Data, Partition};
 use crate::tensor::{Source, Working};
 
 /// Residuals are drawn in beyond about this many noise units: widely where nothing is fitted yet.
@@ -70,12 +72,10 @@ pub(crate) struct Location {
 pub(crate) struct Learner<'a> {
     pub arrays: &'a Arrays<'a>,
     pub axes: Axes,
-    pub adjustment: Adjustment<'a>,
+    pub adjustment: &'a Adjustment<'a>,
     pub partition: &'a Partition,
-    /// Everyone, and then the subjects outside each fold.
-    samples: &'a [Sample],
-    /// A row of masses for each.
-    masses: Array2<f64>,
+    cohort: &'a Cohort<'a>,
+    priors: Vec<Prior>,
     ridges: Vec<Ridge>,
 }
 
@@ -86,90 +86,85 @@ pub(crate) fn memory(data: &Data, partition: &Partition, control: &Control) -> u
     let (count, cells, samples) =
         (data.y.len(), shape.iter().product::<usize>(), 1 + partition.folds.len());
     let maps =
-        samples * ((4 * View::MOST + low_rank::MOST + 4) * cells + few_cells::SCREENED * count);
+        samples * ((4 * View::MOST + low_rank::MOST + 5) * cells + few_cells::SCREENED * count);
     let dense = dense::memory(count, cells, &partition.groups, control.threads());
     Working::memory(count, cells) + maps + dense + low_rank::memory(count, &shape, samples, control)
 }
 
 impl<'a> Learner<'a> {
-    /// The `samples` must have the masses of the `arrays`.
+    /// It tries those of the `priors` that suit the arrays.
     pub(crate) fn new(
-        data: &Data,
+        cohort: &'a Cohort<'a>,
         arrays: &'a Arrays<'a>,
-        partition: &'a Partition,
-        samples: &'a [Sample],
-        control: &'a Control,
+        priors: &[Prior],
     ) -> Result<Self> {
-        let adjustment = Adjustment::new(data, &samples[0], arrays.masses.clone(), control)?;
-        let axes = Axes::new(arrays, control)?;
-        let views = View::candidates(arrays, &axes, control)?;
-        let spectra = dense::decompose(&arrays.x, &views, &adjustment.least_squares, control)?;
-        let ridges = control.map(views.into_iter().zip(spectra), |(view, spectrum)| {
-            Ridge::new(view, spectrum, &adjustment, &partition.groups)
-        })?;
-        let masses = Array2::from_shape_fn((samples.len(), data.y.len()), |(sample, i)| {
-            if samples[sample].left_out == Some(partition.fold_of[i]) {
-                0.0
-            } else {
-                arrays.masses[i]
-            }
-        });
-        Ok(Self { arrays, axes, adjustment, partition, samples, masses, ridges })
+        let Cohort { adjustment, partition, .. } = cohort;
+        let axes = Axes::new(arrays, adjustment.control)?;
+        let mut views = View::candidates(arrays, &axes, adjustment.control)?;
+        views.retain(|view| priors.contains(&view.prior));
+        let ridges = dense::ridges(&arrays.x, views, adjustment, &partition.groups)?;
+        Ok(Self { arrays, axes, adjustment, partition, cohort, priors: priors.to_vec(), ridges })
     }
 
     /// The index that best predicts the centre of `outcome`.
-    pub(crate) fn locate(&self, outcome: &Array1<f64>) -> Result<Location> {
-        let adjustment = &self.adjustment;
-        let left = &adjustment.about_quantile(outcome.view(), 0.5)?;
+    pub(crate) fn locate(&self, outcome: &Array1<f64>, loss: Loss) -> Result<Location> {
+        let adjustment = self.adjustment;
+        let left = &loss.residuals(adjustment, outcome.view())?;
         if adjustment.root_mean_square(left.view())
             <= 1e-11 * adjustment.root_mean_square(outcome.view())
         {
             return Err(Error::NoSignal("the covariates determine y"));
         }
-        let clipped = self.clipped(left, WIDE_CLIP);
-        let crosses = self.crosses(&clipped)?;
+        let bounded =
+            if loss == Loss::Robust { self.clipped(left, WIDE_CLIP) } else { left.clone() };
+        let crosses = self.crosses(&bounded)?;
         let study = low_rank::Study {
             arrays: self.arrays,
             axes: &self.axes,
             adjustment,
-            samples: self.samples,
             folds: &self.partition.fold_of,
+            loss,
         };
-        let mut families = low_rank::fit(study, left, crosses.view())?;
-        families.push(self.few_cells(&clipped, crosses.view())?);
-
-        // Huber's modified outcomes give least squares a robust loss, with no new decomposition.
-        let ranks = self.ranks(left);
-        let plain = adjustment.control.map(
-            self.ridges.iter().flat_map(|ridge| [(ridge, left), (ridge, &ranks)]),
-            |(ridge, target)| Ok(ridge.fit(adjustment, target).0),
-        )?;
-        let pilots = held_out(families.iter().chain(&plain));
-        let contest = Contest::new(adjustment, left, &rows(&pilots), Loss::Robust)?;
-        let pilot = times_vector(pilots.t(), contest.weights(adjustment, |_| 1.0).view());
-        let residuals = adjustment.about_quantile((left - &pilot).view(), 0.5)?;
-        families.extend(self.dense(&[pilot + self.newton_step(&residuals), ranks])?);
+        let mut families = low_rank::fit(study, &self.priors, left, crosses.view())?;
+        let (cleared, masses) = (adjustment.cleared(bounded.view()), self.cohort.masses.view());
+        families.extend(few_cells::fit(
+            self.arrays,
+            adjustment,
+            &cleared,
+            (masses, crosses.view()),
+            &self.partition.folds,
+        )?);
+        let structured = families.len();
+        let targets = match loss {
+            Loss::Robust => self.robust_targets(left, &families)?,
+            Loss::Squared => vec![bounded],
+        };
+        families.extend(self.dense(&targets)?);
 
         let indices = held_out(&families);
-        let contest = Contest::new(adjustment, left, &rows(&indices), Loss::Robust)?;
+        let contest = Contest::new(adjustment, left, &rows(&indices), loss)?;
         let limits = contest.limits(adjustment, &families);
-        // Each view has two families, which share one family's chance.
-        let is_dense = |k: usize| k + 2 * self.ridges.len() >= families.len();
-        let start = contest
-            .weights(adjustment, |k| limits[k].min(1.0) * if is_dense(k) { 0.5 } else { 1.0 });
+        // A view's families share one family's chance.
+        let chance = |k: usize| if k < structured { 1.0 } else { 1.0 / targets.len() as f64 };
+        let start = contest.weights(adjustment, |k| limits[k].min(1.0) * chance(k));
         let (weights, _) =
-            stack(adjustment, left, indices.view(), (&start, &limits), contest.noise)?;
+            stack(adjustment, left, indices.view(), (&start, &limits), (loss, contest.noise))?;
         let index = self.combine(&families, &weights);
 
-        let verdict = Contest::new(adjustment, left, &[index.held_out.view()], Loss::Robust)?;
+        let verdict = Contest::new(adjustment, left, &[index.held_out.view()], loss)?;
         let credit = 1.0 - CHANCE_GAIN / (verdict.totals[1] - verdict.totals[0]).max(CHANCE_GAIN);
         let (rest, none) = (outcome - &index.held_out * credit, &Array1::zeros(0));
-        let (_, covariates) =
-            stack(adjustment, &rest, indices.slice(s![..0, ..]), (none, none), verdict.noise)?;
+        let (_, covariates) = stack(
+            adjustment,
+            &rest,
+            indices.slice(s![..0, ..]),
+            (none, none),
+            (loss, verdict.noise),
+        )?;
 
         let trials = families.iter().enumerate().map(|(k, family)| Trial {
             prior: family.prior,
-            target: if k + self.ridges.len() < families.len() {
+            target: if k < structured + self.ridges.len() {
                 Target::Outcome
             } else {
                 Target::Ranks
@@ -182,14 +177,28 @@ impl<'a> Learner<'a> {
         Ok(Location { index, credit, covariates, trials: trials.collect() })
     }
 
+    /// Two targets that give least squares a robust loss with no new decomposition: Huber's modified outcomes
+    /// about a pilot fit, and normal scores.
+    fn robust_targets(&self, left: &Array1<f64>, families: &[Family]) -> Result<Vec<Array1<f64>>> {
+        let (adjustment, ranks) = (self.adjustment, self.ranks(left));
+        let pairs = self.ridges.iter().flat_map(|ridge| [(ridge, left), (ridge, &ranks)]);
+        let plain =
+            adjustment.control.map(pairs, |(ridge, target)| Ok(ridge.fit(adjustment, target).0))?;
+        let pilots = held_out(families.iter().chain(&plain));
+        let contest = Contest::new(adjustment, left, &rows(&pilots), Loss::Robust)?;
+        let pilot = times_vector(pilots.t(), contest.weights(adjustment, |_| 1.0).view());
+        let residuals = adjustment.about_quantile((left - &pilot).view(), 0.5)?;
+        Ok(vec![pilot + self.newton_step(&residuals), ranks])
+    }
+
     /// An index for the mean of a bounded `target`, up to scale.
     pub(crate) fn follow(&self, target: &Array1<f64>) -> Result<Index> {
         let cleared = self.adjustment.cleared(target.view());
         let families = self.dense(std::slice::from_ref(&cleared))?;
         let contest =
-            Contest::new(&self.adjustment, &cleared, &rows(&held_out(&families)), Loss::Squared)?;
-        let limits = contest.limits(&self.adjustment, &families);
-        Ok(self.combine(&families, &contest.weights(&self.adjustment, |k| limits[k])))
+            Contest::new(self.adjustment, &cleared, &rows(&held_out(&families)), Loss::Squared)?;
+        let limits = contest.limits(self.adjustment, &families);
+        Ok(self.combine(&families, &contest.weights(self.adjustment, |k| limits[k])))
     }
 
     /// An index for the size of `residuals`, up to scale.
@@ -216,7 +225,7 @@ impl<'a> Learner<'a> {
 
     /// Normal scores on the scale of the outcome's bulk. They tame a skewed outcome and keep the index linear.
     fn ranks(&self, outcome: &Array1<f64>) -> Array1<f64> {
-        let adjustment = &self.adjustment;
+        let adjustment = self.adjustment;
         let bulk = |values: &Array1<f64>| {
             let [low, median, high] = adjustment.quantiles(values.view(), [0.02, 0.5, 0.98]);
             adjustment.mean(values.mapv(|value| (value.clamp(low, high) - median).abs()).view())
@@ -227,23 +236,12 @@ impl<'a> Learner<'a> {
 
     /// Each sample's products of the cells with what the covariates leave of `target`.
     fn crosses(&self, target: &Array1<f64>) -> Result<Array2<f64>> {
-        let mut weights = &self.masses * &self.adjustment.cleared(target.view());
-        for (mut weights, masses) in weights.outer_iter_mut().zip(self.masses.outer_iter()) {
+        let mut weights = &self.cohort.masses * self.adjustment.cleared(target.view());
+        for (mut weights, masses) in weights.outer_iter_mut().zip(self.cohort.masses.outer_iter()) {
             let mean = weights.sum() / masses.sum();
             weights.scaled_add(-mean, &masses);
         }
         self.arrays.x.sums(weights.view())
-    }
-
-    fn few_cells(&self, target: &Array1<f64>, crosses: ArrayView2<f64>) -> Result<Family> {
-        let cleared = self.adjustment.cleared(target.view());
-        few_cells::fit(
-            self.arrays,
-            &self.adjustment,
-            &cleared,
-            (self.masses.view(), crosses),
-            &self.partition.folds,
-        )
     }
 
     /// Each view's family for each target in turn. One pass gives all their maps.
@@ -260,7 +258,7 @@ impl<'a> Learner<'a> {
         let sums = arrays.x.sums(
             ndarray::concatenate(Axis(0), &duals).expect("a weight for each subject").view(),
         )?;
-        let jobs = pairs().zip(fits).zip(sums.axis_chunks_iter(Axis(0), self.samples.len()));
+        let jobs = pairs().zip(fits).zip(sums.axis_chunks_iter(Axis(0), adjustment.samples.len()));
         adjustment.control.map(jobs, |(((ridge, _), (family, _)), sums)| {
             let mut maps = ridge.maps(&arrays.x, sums, adjustment.control)?;
             arrays.blank_constant_cells(&mut maps);

@@ -19,3 +19,7 @@ pub(crate) use index::Index;
 pub(crate) use learner::{Learner, Location, memory};
 pub use learner::{Target, Trial};
 pub use prior::Prior;
+mod cohort;
+mod loss;
+pub(crate) use cohort::Cohort;
+pub(crate) use loss::Loss;

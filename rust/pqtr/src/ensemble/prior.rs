@@ -20,6 +20,8 @@ pub enum Prior {
     StandardisedSmooth,
     /// A few cells matter, anywhere.
     FewCells,
+    /// A few sets of cells that vary together matter, anywhere.
+    FewPatches,
     /// Every cell matters a little.
     Dense,
     /// As `Dense`, and neighbours are alike.
@@ -35,6 +37,24 @@ pub enum Prior {
 }
 
 impl Prior {
+    pub(crate) const ALL: [Self; 15] = [
+        Self::Plain,
+        Self::Sparse,
+        Self::Smooth,
+        Self::PartlySmooth,
+        Self::LowVariance,
+        Self::StandardisedSparse,
+        Self::StandardisedSmooth,
+        Self::FewCells,
+        Self::FewPatches,
+        Self::Dense,
+        Self::DenseSmooth,
+        Self::DenseStandardised,
+        Self::DenseStandardisedSmooth,
+        Self::DenseHalfWhitened,
+        Self::DenseWhitened,
+    ];
+
     /// The name in lower case, as the manual gives it.
     pub fn name(self) -> &'static str {
         match self {
@@ -46,6 +66,7 @@ impl Prior {
             Self::StandardisedSparse => "standardised sparse",
             Self::StandardisedSmooth => "standardised smooth",
             Self::FewCells => "few cells",
+            Self::FewPatches => "few patches",
             Self::Dense => "dense",
             Self::DenseSmooth => "dense smooth",
             Self::DenseStandardised => "dense standardised",

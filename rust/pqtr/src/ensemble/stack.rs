@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::adjustment::{Adjustment, LeastSquares};
 use super::family::{Family, exponential_weights};
+use super::loss::Loss;
 use crate::error::Result;
 use crate::linalg::{gram, times_vector};
 
@@ -13,9 +14,7 @@ const FRONT: f64 = 0.3;
 /// depend on the folds.
 const LAG: [f64; 2] = [0.3, 0.25];
 /// Added to a lag's standard error, in noise units, so that copies are not told apart by rounding.
-const LEAST_ERROR: f64 = 0.2;
-/// The loss is quadratic within about this many noise units, and linear beyond.
-const BANDWIDTH: f64 = 1.5;
+const LEAST_ERROR: f64 = 0.05;
 /// A map may be this many times as long as another, for the size of its index, with no evidence at all...
 const FREE_LENGTH: f64 = 1.1;
 /// ...and any length if it predicts better by this many standard errors.
@@ -25,21 +24,12 @@ const ANCHOR: f64 = 1000.0;
 const REWEIGHTINGS: usize = 6;
 const SWEEPS: usize = 30;
 
-/// How to judge predictions of a target.
-#[derive(Clone, Copy)]
-pub(crate) enum Loss {
-    /// For an outcome, whose errors may have heavy tails.
-    Robust,
-    /// For a bounded target, whose rare values are what matters.
-    Squared,
-}
-
 /// The held-out losses of some indices, and last of none at all.
 pub(super) struct Contest {
     /// A row for each, with a value for each subject, in noise units.
     losses: Array2<f64>,
     pub totals: Array1<f64>,
-    /// The summed check losses at the median, for a robust loss.
+    /// The summed check losses at the median.
     pub check_losses: Vec<f64>,
     pub noise: f64,
 }
@@ -52,29 +42,19 @@ impl Contest {
         loss: Loss,
     ) -> Result<Self> {
         let left = indices.iter().map(|index| target - index).chain([target.clone()]);
-        let residuals = adjustment.control.map(left, |left| match loss {
-            Loss::Robust => adjustment.about_quantile(left.view(), 0.5),
-            Loss::Squared => Ok(adjustment.cleared(left.view())),
-        })?;
-        let check_loss =
-            |own: &Array1<f64>| 0.5 * adjustment.total() * adjustment.mean(own.abs().view());
-        let check_losses: Vec<f64> = residuals.iter().map(check_loss).collect();
-        let size = |own: &Array1<f64>| match loss {
-            Loss::Robust => adjustment.noise(own.view()),
-            Loss::Squared => adjustment.root_mean_square(own.view()),
-        };
-        let sizes: Vec<f64> = residuals.iter().map(size).collect();
+        let residuals =
+            adjustment.control.map(left, |left| loss.residuals(adjustment, left.view()))?;
+        let check_losses: Vec<f64> =
+            residuals.iter().map(|own| Loss::Robust.total(adjustment, own.view())).collect();
+        let sizes: Vec<f64> =
+            residuals.iter().map(|own| loss.noise(adjustment, own.view())).collect();
         let best = (0..sizes.len())
             .min_by(|&a, &b| check_losses[a].total_cmp(&check_losses[b]))
             .unwrap_or(0);
         // An exact fit still needs a unit.
         let noise = sizes[best].max(1e-9 * sizes[indices.len()]).max(f64::MIN_POSITIVE);
         let losses = Array2::from_shape_fn((sizes.len(), target.len()), |(k, i)| {
-            let scaled = (residuals[k][i] / noise).clamp(-1e50, 1e50);
-            match loss {
-                Loss::Robust => 0.5 * scaled.hypot(BANDWIDTH),
-                Loss::Squared => 0.5 * scaled * scaled,
-            }
+            loss.of((residuals[k][i] / noise).clamp(-1e50, 1e50))
         });
         Ok(Self {
             totals: times_vector(losses.view(), adjustment.masses.view()),
@@ -131,23 +111,22 @@ impl Contest {
     }
 }
 
-/// A robust regression of `target` on the covariates and the rows of `indices`, whose weights stay from 0 to
+/// A regression of `target` on the covariates and the rows of `indices`, whose weights stay from 0 to
 /// their `limits`, and near their `start` (Breiman's stacking). Gives the weights and the covariates' coefficients.
 pub(super) fn stack(
     adjustment: &Adjustment,
     target: &Array1<f64>,
     indices: ArrayView2<f64>,
     (start, limits): (&Array1<f64>, &Array1<f64>),
-    noise: f64,
+    (loss, noise): (Loss, f64),
 ) -> Result<(Array1<f64>, Array1<f64>)> {
     let mut weights: Array1<f64> =
         start.iter().zip(limits).map(|(start, limit)| start.min(*limit)).collect();
     let left = |weights: &Array1<f64>| target - times_vector(indices.t(), weights.view());
     let (mut residuals, mut covariates) =
-        (adjustment.about_quantile(left(&weights).view(), 0.5)?, Array1::zeros(0));
+        (loss.residuals(adjustment, left(&weights).view())?, Array1::zeros(0));
     for _ in 0..REWEIGHTINGS {
-        let masses = residuals.mapv(|residual| 1.0 / (residual / (BANDWIDTH * noise)).hypot(1.0))
-            * &adjustment.masses;
+        let masses = residuals.mapv(|residual| loss.weight(residual / noise)) * &adjustment.masses;
         let fit = LeastSquares::new(&adjustment.design, &masses, adjustment.control)?;
         let mut rows = ndarray::concatenate![Axis(0), indices, left(&weights).insert_axis(Axis(0))];
         for mut row in rows.outer_iter_mut() {

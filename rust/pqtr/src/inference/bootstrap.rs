@@ -7,7 +7,7 @@ use super::effects::{Effect, Effects};
 use super::resampling::Resampling;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::largest;
-use crate::method::{Fit, Method, Replicate};
+use crate::method::{Fit, Fitted, Method, Replicate};
 use crate::study::{Data, Workload};
 use crate::tensor::{batch_size, cells};
 
@@ -33,6 +33,7 @@ pub struct Bootstrap<F = Fit> {
 /// Sums over replicates. Coefficients enter as changes from the fit's, in units of its largest.
 struct Running<F> {
     fit: F,
+    coef: ArrayD<f64>,
     unit: f64,
     changes: ArrayD<f64>,
     squares: ArrayD<f64>,
@@ -64,8 +65,8 @@ pub fn bootstrap<M: Method>(
     }
     let folds = &resampling.folds(groups.len());
     let fits = method.fit(data, taus, folds)?;
-    let (levels, scores) = (taus.len(), fits[0].as_ref().model.core.len());
-    let mut running: Vec<_> = fits.into_iter().map(Running::new).collect();
+    let (levels, scores) = (taus.len(), fits[0].linear()?.model.core.len());
+    let mut running = fits.into_iter().map(Running::new).collect::<Result<Vec<_>>>()?;
     let one =
         Workload { samples: 1, levels, scores, more: resampling.count * (8 + 2 * data.z.ncols()) };
     let batch = batch_size(data.x, resampling.count, one.each(data) as usize);
@@ -128,26 +129,25 @@ fn refit(
     }
 }
 
-impl<F: AsRef<Fit>> Running<F> {
-    fn new(fit: F) -> Self {
-        let Fit { model, fitted, .. } = fit.as_ref();
+impl<F: Fitted> Running<F> {
+    fn new(fit: F) -> Result<Self> {
+        let Fit { model, fitted, .. } = fit.linear()?;
         let (zeros, none) = (&model.coef * 0.0, Array1::zeros(fitted.len()));
         let unit = largest(cells(&model.coef)).max(f64::MIN_POSITIVE);
         let (changes, squares, held_out) = (zeros.clone(), zeros.clone(), none.clone());
-        Self { fit, unit, changes, squares, agreements: zeros, held_out, absences: none }
+        let coef = model.coef.clone();
+        Ok(Self { fit, coef, unit, changes, squares, agreements: zeros, held_out, absences: none })
     }
 
     fn add(&mut self, Replicate { coef, latent }: Replicate, counts: &Array1<f64>) {
         let (scale, mean) = (1.0 / self.unit, latent.mean().unwrap_or(0.0));
         let sums = Zip::from(&mut self.changes).and(&mut self.squares).and(&mut self.agreements);
-        sums.and(&coef).and(&self.fit.as_ref().model.coef).for_each(
-            |changes, squares, agreements, new, old| {
-                let (new, old) = (new * scale, old * scale);
-                *changes += new - old;
-                *squares += (new - old) * (new - old);
-                *agreements += f64::from(new * old > 0.0);
-            },
-        );
+        sums.and(&coef).and(&self.coef).for_each(|changes, squares, agreements, new, old| {
+            let (new, old) = (new * scale, old * scale);
+            *changes += new - old;
+            *squares += (new - old) * (new - old);
+            *agreements += f64::from(new * old > 0.0);
+        });
         for subject in (0..counts.len()).filter(|&subject| counts[subject] == 0.0) {
             self.held_out[subject] += latent[subject] - mean;
             self.absences[subject] += 1.0;
@@ -161,7 +161,7 @@ impl<F: AsRef<Fit>> Running<F> {
         Ok(Bootstrap {
             std_errors: variances.mapv(|variance| self.unit * variance.max(0.0).sqrt()),
             sign_stability: self.agreements / count,
-            effects: effects.at(self.fit.as_ref().model.tau, &held_out)?,
+            effects: effects.at(self.fit.linear()?.model.tau, &held_out)?,
             fit: self.fit,
             failures,
         })

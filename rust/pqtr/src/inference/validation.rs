@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2};
 
 use crate::control::Control;
 use crate::error::Result;
-use crate::method::{Method, regress_covariates, uncross};
+use crate::method::{Fitted, Method, regress_covariates, uncross};
 use crate::study::{Data, Folds, Sample};
 
 /// Up to this many values in all, the folds are fitted side by side.
@@ -34,7 +34,7 @@ pub struct Validation {
     pub overall: Vec<Performance>,
     /// For each fold and level.
     pub by_fold: Vec<Vec<Performance>>,
-    /// For each fold, the shape of the core at each level.
+    /// For each fold, the shape of the core at each level; empty for a method that has none.
     pub u: Vec<Vec<Vec<usize>>>,
     /// Each subject's held-out quantiles, a column for each level. They do not cross.
     pub predictions: Array2<f64>,
@@ -127,7 +127,10 @@ impl HeldOut {
             predictions: data
                 .with_subset(held_out, |new| method.predict(&fits, new.x, Some(new.z)))?,
             baseline: Array2::from_shape_fn((held_out.len(), taus.len()), baseline),
-            u: fits.iter().map(|fit| fit.as_ref().model.core.shape().to_vec()).collect(),
+            u: fits
+                .iter()
+                .map(|fit| fit.linear().map_or(Vec::new(), |own| own.model.core.shape().to_vec()))
+                .collect(),
         })
     }
 }

@@ -9,14 +9,26 @@ use crate::error::Result;
 use crate::study::{Data, Folds};
 use crate::tensor::{Source, inner_products};
 
-/// An estimator with its options. [`Options`](crate::Options), [`CvOptions`](crate::CvOptions) and
-/// [`RefinedOptions`](crate::RefinedOptions) are the built-in ones.
+/// A method's result at one level.
+pub trait Fitted {
+    /// Its linear model, or an error if its quantiles are not linear in the array.
+    fn linear(&self) -> Result<&Fit>;
+}
+
+impl<T: AsRef<Fit>> Fitted for T {
+    fn linear(&self) -> Result<&Fit> {
+        Ok(self.as_ref())
+    }
+}
+
+/// An estimator with its options. [`Options`](crate::Options), [`CvOptions`](crate::CvOptions),
+/// [`RefinedOptions`](crate::RefinedOptions) and [`DistributionOptions`](crate::DistributionOptions) are the built-in ones.
 ///
 /// Validation, intervals, the bootstrap and the test of a difference work for any of them. The
 /// provided methods refit from scratch; an estimator replaces those that it can do for less.
 pub trait Method: Sized + Sync {
     /// Its result at one level.
-    type Fit: AsRef<Fit> + Send;
+    type Fit: Fitted + Send;
     /// What [`settle`](Self::settle) gives.
     type Settled: Method;
 
@@ -39,7 +51,7 @@ pub trait Method: Sized + Sync {
         x: &dyn Source,
         z: Option<ArrayView2<f64>>,
     ) -> Result<Array2<f64>> {
-        let models: Vec<_> = fits.iter().map(|fit| &fit.as_ref().model).collect();
+        let models = fits.iter().map(|fit| Ok(&fit.linear()?.model)).collect::<Result<Vec<_>>>()?;
         predict_quantiles(&models, x, z, self.control())
     }
 
@@ -52,7 +64,7 @@ pub trait Method: Sized + Sync {
                 (0..assigned.len()).partition(|&i| assigned[i] == fold);
             let inner = folds.inner(&outside)?;
             let fit = data.with_subset(&outside, |data| self.fit(data, &[0.5], &inner))?.remove(0);
-            let all = Replicate::new(data, fit.as_ref(), self.control())?.latent;
+            let all = Replicate::new(data, fit.linear()?, self.control())?.latent;
             inside.into_iter().for_each(|subject| parts[subject] = all[subject]);
         }
         Ok(parts)
@@ -80,7 +92,7 @@ pub trait Method: Sized + Sync {
     ) -> Result<Vec<Result<Vec<Replicate>>>> {
         let replicate = |counts: &Array1<f64>| -> Result<Vec<Replicate>> {
             let fits = self.fit(&data.with_weights(counts.view()), taus, folds)?;
-            fits.iter().map(|fit| Replicate::new(data, fit.as_ref(), self.control())).collect()
+            fits.iter().map(|fit| Replicate::new(data, fit.linear()?, self.control())).collect()
         };
         Ok(counts.iter().map(replicate).collect())
     }

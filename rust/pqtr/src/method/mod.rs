@@ -6,8 +6,8 @@ mod fit;
 mod model;
 
 pub use caution::Caution;
-pub use estimator::{Method, Replicate};
+pub use estimator::{Fitted, Method, Replicate};
 pub use fit::Fit;
 pub(crate) use fit::{LowRank, Unpenalised, expand, regress_covariates};
-pub(crate) use model::linear_predictor;
 pub use model::{Model, Predictor, predict_from_parts, predict_quantiles, uncross};
+pub(crate) use model::{check_covariate_count, linear_predictor};

@@ -77,13 +77,15 @@ impl Predictor<'_> {
         if self.x_mean.as_ptr() != first.x_mean.as_ptr() && self.x_mean != first.x_mean {
             return Err(invalid("models", "fits to the same subjects", "different mean arrays"));
         }
-        match (self.gamma.len(), covariates) {
-            (fitted, given) if fitted == given => Ok(()),
-            (0, given) => Err(invalid("Z", "none, since the fit had no covariates", given)),
-            (fitted, given) => {
-                Err(invalid("Z", format!("the {fitted} covariates of the fit"), given))
-            }
-        }
+        check_covariate_count(self.gamma.len(), covariates)
+    }
+}
+
+pub(crate) fn check_covariate_count(fitted: usize, given: usize) -> Result<()> {
+    match (fitted, given) {
+        (fitted, given) if fitted == given => Ok(()),
+        (0, given) => Err(invalid("Z", "none, since the fit had no covariates", given)),
+        (fitted, given) => Err(invalid("Z", format!("the {fitted} covariates of the fit"), given)),
     }
 }
 

@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, Axis, s};
 use super::level::{Level, Shared};
 use super::tucker::{Tucker, most_scores};
 use crate::control::Control;
-use crate::ensemble::{self, Arrays, Learner, Trial};
+use crate::ensemble::{self, Cohort, Learner, Loss, Prior, Trial};
 use crate::error::Result;
 use crate::method::{Caution, Fit, Method, Model, linear_predictor};
 use crate::quantile::{check_loss, typical_size};
@@ -44,7 +44,7 @@ impl Method for RefinedOptions {
     /// The shared map's fits to the folds, which its tuning makes anyway.
     fn held_out(&self, data: &Data, folds: &Folds) -> Result<Array1<f64>> {
         with_learner(data, &[0.5], folds, &self.control, |learner, y| {
-            let location = learner.locate(&y.values)?;
+            let location = learner.locate(&y.values, Loss::Robust)?;
             let maps = location.index.maps * (location.credit * y.unit);
             let own = |fold: usize| Ok(maps.slice(s![1 + fold..2 + fold, ..]).to_owned());
             Ok(by_fold(learner, 1, own)?.remove_axis(Axis(1)))
@@ -152,19 +152,11 @@ fn with_learner<T: Send>(
     let partition = &folds.partition(data.y.len())?;
     let (scores, more) = (most_scores(data.x.shape()), ensemble::memory(data, partition, control));
     Workload { samples: 1, levels: taus.len(), scores, more }.check_without_covariances(data)?;
-    // Faults of the outcomes and the covariates show before the arrays are read.
-    Sample::all_and_each_fold(data, &partition.fold_of, control)?;
     control.enter(|| {
-        let masses = data.masses().unwrap_or_else(|| Array1::ones(data.y.len()));
-        let arrays = &Arrays::new(data.x, masses.view(), control)?;
-        let samples = &Sample::all_and_each_fold(
-            &data.with_masses(arrays.masses.view()),
-            &partition.fold_of,
-            control,
-        )?;
+        let (cohort, arrays) = Cohort::with_arrays(data, partition, control)?;
         job(
-            &Learner::new(data, arrays, partition, samples, control)?,
-            &Outcome::new(data, &samples[0]),
+            &Learner::new(&cohort, &arrays, &Prior::ALL)?,
+            &Outcome::new(data, cohort.adjustment.everyone()),
         )
     })
 }
@@ -193,12 +185,9 @@ fn conclude(
     tau: f64,
 ) -> Result<RefinedFit> {
     let Learner { arrays, adjustment, partition, .. } = learner;
-    let (control, everyone, count) = (adjustment.control, adjustment.everyone, data.y.len());
+    let (control, everyone) = (adjustment.control, adjustment.everyone());
     let (maps, shape) = (&level.index.maps, arrays.x.shape());
-    let latent = arrays
-        .x
-        .inner_products(&(0..count).collect::<Vec<_>>(), maps.slice(s![..1, ..]))?
-        .remove_axis(Axis(1));
+    let latent = arrays.latent(maps.row(0))?;
     // The held-out indices were cleared of the covariates, so the map's own index must be too.
     let covariates = level.covariates - adjustment.least_squares.coefficients(latent.view());
     let (alpha, gamma) = (everyone.y_centre + covariates[0], covariates.slice(s![1..]).to_owned());

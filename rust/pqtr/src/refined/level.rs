@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
-use crate::ensemble::{Adjustment, Index, Learner, Location};
+use crate::ensemble::{Adjustment, Index, Learner, Location, Loss};
 use crate::error::Result;
 use crate::quantile::{QuantileFit, Solver, quantile_regression, sparsity};
 use crate::special::normal_quantile;
@@ -38,7 +38,7 @@ impl Level {
 
 impl Shared {
     pub(super) fn new(learner: &Learner, y: &Array1<f64>, taus: &[f64]) -> Result<Self> {
-        let location = learner.locate(y)?;
+        let location = learner.locate(y, Loss::Robust)?;
         let left = y - &location.index.held_out * location.credit;
         let residuals = learner.adjustment.less(left.view(), &location.covariates);
         let spread =
@@ -51,7 +51,7 @@ impl Shared {
     /// set its height, so that it is calibrated for new subjects.
     pub(super) fn level(&self, learner: &Learner, y: &Array1<f64>, tau: f64) -> Result<Level> {
         let (adjustment, Location { index, credit, covariates, .. }) =
-            (&learner.adjustment, &self.location);
+            (learner.adjustment, &self.location);
         let mut terms = vec![Term { index: index.clone(), cost: STRETCH_COST / credit, sign: 0.0 }];
         if let Some(spread) = self.spread.as_ref().filter(|_| tau != 0.5) {
             let left = adjustment.about_quantile(y.view(), tau)?;
@@ -124,7 +124,7 @@ fn departures(
     };
 
     // The loss over this is half of a chi-square (Koenker and Machado).
-    let everyone = adjustment.everyone;
+    let everyone = adjustment.everyone();
     let own = free.residuals.select(Axis(0), &everyone.subjects).to_vec();
     let dispersion = tau * (1.0 - tau) * sparsity(own, everyone.masses.as_deref(), tau);
     let costs = (1..first).map(|_| COST).chain(terms.iter().map(|term| term.cost));

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, ArrayView1, ArrayView2, Axis, Ix2};
 
-use crate::checks::{View, check_matrix, check_taus, check_vector, check_weights};
+use crate::checks::{View, check_count, check_matrix, check_taus, check_vector, check_weights};
 use crate::control::Control;
 use crate::error::{Result, invalid};
 use crate::quantile::check_loss;
@@ -17,12 +17,22 @@ pub struct Data<'a> {
     pub(crate) weights: Option<View<'a, f64>>,
     /// Whether the weights count subjects even if they are fractions.
     pub(crate) are_masses: bool,
+    pub(crate) event: Option<View<'a, bool>>,
+    pub(crate) entry: Option<View<'a, f64>>,
 }
 
 impl<'a> Data<'a> {
     /// An array and an outcome for each subject.
     pub fn new(x: &'a dyn Source, y: ArrayView1<'a, f64>) -> Self {
-        Self { x, y, z: no_covariates(x.count()), weights: None, are_masses: false }
+        Self {
+            x,
+            y,
+            z: no_covariates(x.count()),
+            weights: None,
+            are_masses: false,
+            event: None,
+            entry: None,
+        }
     }
 
     /// Adds ordinary covariates, a row for each subject and no intercept. They are never reduced.
@@ -33,6 +43,20 @@ impl<'a> Data<'a> {
     /// Adds a weight for each subject. A whole number equals repeating the subject that often.
     pub fn with_weights(self, weights: ArrayView1<'a, f64>) -> Self {
         Self { weights: Some(weights), are_masses: false, ..self }
+    }
+
+    /// Makes the outcomes times: of an event where `event` is true, and else of censoring. A subject had to
+    /// outlive its `entry` to be in the data. Only [`fit_distribution`](crate::fit_distribution) takes these.
+    pub fn with_events(
+        self,
+        event: ArrayView1<'a, bool>,
+        entry: Option<ArrayView1<'a, f64>>,
+    ) -> Self {
+        Self { event: Some(event), entry, ..self }
+    }
+
+    pub(crate) fn masses_or_ones(&self) -> Array1<f64> {
+        self.masses().unwrap_or_else(|| Array1::ones(self.y.len()))
     }
 
     pub(crate) fn with_masses(self, masses: ArrayView1<'a, f64>) -> Self {
@@ -103,14 +127,28 @@ impl<'a> Data<'a> {
         control: &Control,
     ) -> Result<Control> {
         check_taus(taus)?;
+        if self.event.is_some() {
+            return Err(invalid(
+                "y",
+                "outcomes without censoring, which only pqtr_distribution fits",
+                "survival times",
+            ));
+        }
+        self.checked_with_events(taus.len() * repeats, control)
+    }
+
+    /// As [`checked`](Self::checked), for a method that has no levels and takes censored times.
+    pub(crate) fn checked_with_events(&self, repeats: usize, control: &Control) -> Result<Control> {
         self.check()?;
         let work = pass_work(self.x, self.x.shape().iter().sum());
-        Ok(control.for_work(work.saturating_mul(taus.len() * repeats)))
+        Ok(control.for_work(work.saturating_mul(repeats)))
     }
 
     fn check(&self) -> Result<()> {
         check_size(self.x.count(), self.x.shape())?;
         check_vector("y", self.y, self.x.count())?;
+        self.event.map_or(Ok(()), |event| check_count("event", event.len(), self.x.count()))?;
+        self.entry.map_or(Ok(()), |entry| check_vector("entry", entry, self.x.count()))?;
         if let Some(weights) = self.weights {
             check_weights(weights, self.x.count())?;
             if weights.iter().all(|&weight| weight == 0.0) {

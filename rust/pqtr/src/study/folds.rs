@@ -32,6 +32,8 @@ pub(crate) struct Partition {
     pub folds: Vec<Vec<usize>>,
     /// The groups of several subjects. Folds that the caller chose count as groups.
     pub groups: Vec<Vec<usize>>,
+    /// Kish's effective number of groups, for each subject: 1 if there are none.
+    pub distinctness: f64,
 }
 
 fn members(labels: &[usize]) -> Vec<Vec<usize>> {
@@ -43,12 +45,12 @@ fn members(labels: &[usize]) -> Vec<Vec<usize>> {
 impl Folds {
     pub(crate) fn partition(&self, subjects: usize) -> Result<Partition> {
         let fold_of = self.assign(subjects)?;
-        let mut groups = match self.labels {
-            Some(_) => members(&fold_of),
-            None => members(&number_groups(self.groups.as_deref(), subjects)?.0),
-        };
+        let given = members(&number_groups(self.groups.as_deref(), subjects)?.0);
+        let distinctness =
+            subjects as f64 / given.iter().map(|group| (group.len() as f64).powi(2)).sum::<f64>();
+        let mut groups = if self.labels.is_some() { members(&fold_of) } else { given };
         groups.retain(|group| group.len() > 1);
-        Ok(Partition { folds: members(&fold_of), fold_of, groups })
+        Ok(Partition { folds: members(&fold_of), fold_of, groups, distinctness })
     }
 
     /// For tuning on some of the subjects: random folds with the same groups and seed.

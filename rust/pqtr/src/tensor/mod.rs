@@ -17,6 +17,6 @@ pub(crate) use passes::totals::{MAX_AXIS, batch_size};
 pub use sources::adapters::Masked;
 pub(crate) use sources::adapters::{Subset, apply_mask};
 pub use sources::request::{Totals, TotalsRequest};
-pub(crate) use sources::subjects::check_size;
 pub use sources::subjects::{Remote, Source, Subjects};
+pub(crate) use sources::subjects::{check_size, check_subject};
 pub(crate) use sources::working::Working;

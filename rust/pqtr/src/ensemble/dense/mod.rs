@@ -5,6 +5,5 @@ mod ridge;
 mod spectrum;
 mod view;
 
-pub(super) use ridge::{Ridge, memory};
-pub(super) use spectrum::decompose;
+pub(super) use ridge::{Ridge, memory, ridges};
 pub(super) use view::View;

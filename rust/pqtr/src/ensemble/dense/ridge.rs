@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
 
-use super::spectrum::{PANEL, Spectrum, most_rank};
+use super::spectrum::{PANEL, Spectrum, decompose, most_rank};
 use super::view::View;
 use crate::control::Control;
 use crate::ensemble::adjustment::Adjustment;
@@ -61,9 +61,21 @@ impl Omission {
     }
 }
 
+/// The subjects of each of the `groups` are left out together, and any others singly.
+pub(crate) fn ridges(
+    x: &Working,
+    views: Vec<View>,
+    adjustment: &Adjustment,
+    groups: &[Vec<usize>],
+) -> Result<Vec<Ridge>> {
+    let spectra = decompose(x, &views, &adjustment.least_squares, adjustment.control)?;
+    adjustment.control.map(views.into_iter().zip(spectra), |(view, spectrum)| {
+        Ridge::new(view, spectrum, adjustment, groups)
+    })
+}
+
 impl Ridge {
-    /// The subjects of each of the `groups` are left out together, and any others singly.
-    pub(crate) fn new(
+    fn new(
         view: View,
         mut spectrum: Spectrum,
         adjustment: &Adjustment,

@@ -197,26 +197,38 @@ mod tests {
     /// The subjects have rank 5, so any 9 of them span the rest.
     #[test]
     fn every_form_gives_the_naive_inner_products() {
-        let noise = |rows, columns| Array2::from_shape_fn((rows, columns), |(i, j)| scatter(rows + i * columns + j) - 0.5);
-        let (rows, control) = (product(noise(30, 5).view(), noise(5, 42).view()), &Control::default());
-        let source = Subjects::from_array(rows.view().into_shape_with_order((30, 6, 7)).unwrap(), Axis(0)).unwrap();
+        let noise = |rows, columns| {
+            Array2::from_shape_fn((rows, columns), |(i, j)| scatter(rows + i * columns + j) - 0.5)
+        };
+        let (rows, control) =
+            (product(noise(30, 5).view(), noise(5, 42).view()), &Control::default());
+        let source =
+            Subjects::from_array(rows.view().into_shape_with_order((30, 6, 7)).unwrap(), Axis(0))
+                .unwrap();
         let masses = Array1::from_shape_fn(30, |i| 1.0 + (i % 3) as f64);
         let arrays = Arrays::new(&source, masses.view(), control).unwrap();
         let fit = LeastSquares::new(&noise(30, 2), &masses, control).unwrap();
         let (x, roots, base) = (&arrays.x, &fit.roots.to_vec(), fit.basis.vectors.transposed());
-        for view in &View::candidates(&arrays, &Axes::new(&arrays, control).unwrap(), control).unwrap() {
+        for view in
+            &View::candidates(&arrays, &Axes::new(&arrays, control).unwrap(), control).unwrap()
+        {
             let pass = Pass { x, view, roots, control };
             let mut features = pass.features(&(0..30).collect::<Vec<_>>()).unwrap();
             clear(features.view_mut(), base);
             let expected = gram(features.view());
             for (rank, room) in [(30, 9999), (30, 7 * 42), (9, 4 * 42), (99, 9999)] {
-                let Spectrum { values, vectors, landmarks } = pass.form(rank, room).unwrap().spectrum(base, control).unwrap();
+                let Spectrum { values, vectors, landmarks } =
+                    pass.form(rank, room).unwrap().spectrum(base, control).unwrap();
                 let found = product((&vectors * &values).view(), vectors.t());
                 assert!((found - &expected).iter().all(|error| error.abs() < 1e-8 * values[0]));
                 // The landmarks' weights must give the map that the singular vectors give.
                 let Some((subjects, weights)) = landmarks else { continue };
                 let own = product(weights.t(), pass.features(&subjects).unwrap().view());
-                assert!((own - product(vectors.t(), features.view())).iter().all(|error| error.abs() < 1e-7 * values[0].sqrt()));
+                assert!(
+                    (own - product(vectors.t(), features.view()))
+                        .iter()
+                        .all(|error| error.abs() < 1e-7 * values[0].sqrt())
+                );
             }
         }
     }

@@ -26,6 +26,12 @@ pub(crate) struct View {
 impl View {
     pub(crate) const MOST: usize = 6;
 
+    /// The cells in their own units.
+    pub(crate) fn standardised(arrays: &Arrays) -> Self {
+        let (scales, shape) = (arrays.per_unit.clone(), arrays.x.shape().to_vec());
+        Self { prior: Prior::DenseStandardised, scales, matrices: Vec::new(), shape }
+    }
+
     pub(crate) fn candidates(arrays: &Arrays, axes: &Axes, control: &Control) -> Result<Vec<Self>> {
         let shape = arrays.x.shape();
         let view = |prior, scales: &Array1<f64>, matrices: Vec<(usize, Array2<f64>)>| {
@@ -57,10 +63,7 @@ impl View {
             view(Prior::DenseHalfWhitened, own, whitened(0.25, 1e-3)),
             view(Prior::DenseWhitened, own, whitened(0.5, 0.1)),
         ];
-        let plain = [
-            view(Prior::Dense, given, Vec::new()),
-            view(Prior::DenseStandardised, own, Vec::new()),
-        ];
+        let plain = [view(Prior::Dense, given, Vec::new()), Self::standardised(arrays)];
         Ok(plain
             .into_iter()
             .chain(transformed.into_iter().filter(|view| !view.matrices.is_empty()))

@@ -10,9 +10,9 @@ use crate::ensemble::adjustment::Adjustment;
 use crate::ensemble::arrays::Arrays;
 use crate::ensemble::axes::Axes;
 use crate::ensemble::family::{Family, exponential_weights};
+use crate::ensemble::loss::Loss;
 use crate::ensemble::prior::Prior;
 use crate::error::Result;
-use crate::study::Sample;
 use crate::tensor::{Source, cells, contract_others};
 
 /// The most stages in a path. Each halves the penalty.
@@ -33,30 +33,31 @@ const LEAST_NOISE: f64 = 1e-9;
 /// 512 MB). Fits that need more take several passes.
 const REGRESSORS: [usize; 2] = [4_000_000, 64_000_000];
 
-/// The first sample holds everyone, and each other leaves out a fold.
 #[derive(Clone, Copy)]
 pub(crate) struct Study<'a> {
     pub arrays: &'a Arrays<'a>,
     pub axes: &'a Axes,
     pub adjustment: &'a Adjustment<'a>,
-    pub samples: &'a [Sample],
     pub folds: &'a [usize],
+    pub loss: Loss,
 }
 
 /// A family for each prior, given what the covariates leave of the outcome, and each sample's products of
 /// the cells with that.
 pub(crate) fn fit(
     study: Study,
+    wanted: &[Prior],
     left: &Array1<f64>,
     crosses: ArrayView2<f64>,
 ) -> Result<Vec<Family>> {
     let Study { arrays, adjustment, .. } = study;
-    let (control, unit) = (adjustment.control, adjustment.noise(left.view()));
+    let (control, unit) = (adjustment.control, study.loss.noise(adjustment, left.view()));
     let (target, mut families) = (&(left / unit), Vec::new());
     let given = Array1::from_elem(arrays.x.cells(), 1.0 / arrays.spread);
-    for (priors, scales) in
+    for (mut priors, scales) in
         candidates(arrays, study.axes).into_iter().zip([&given, &arrays.per_unit])
     {
+        priors.retain(|prior| wanted.contains(prior));
         let crosses = &(&crosses * scales);
         let mut paths =
             control.map(priors, |prior| Path::new(study, target, crosses.view(), prior))?;
@@ -77,7 +78,7 @@ struct Stage {
     penalty: f64,
     factors: Vec<Factors>,
     held_out: Array1<f64>,
-    /// The summed check loss of the held-out residuals, and their typical size.
+    /// The summed loss of the held-out residuals, and their typical size.
     loss: f64,
     noise: f64,
 }
@@ -101,13 +102,15 @@ impl<'a> Path<'a> {
         let on_axis = |(axis, &len)| Penalty::new(prior, study.axes, axis, len);
         let penalties: &Vec<_> = &shape.iter().enumerate().map(on_axis).collect();
         let crosses = study.arrays.x.folded(crosses);
-        let descents =
-            control.map(study.samples.iter().zip(crosses.outer_iter()), |(sample, cross)| {
+        let descents = control.map(
+            study.adjustment.samples.iter().zip(crosses.outer_iter()),
+            |(sample, cross)| {
                 let factors = Factors::start(cross, penalties, axes_in_turn(shape)[0], control)?;
                 let (targets, latent) =
                     (target.select(Axis(0), &sample.subjects), Array1::zeros(target.len()));
                 Ok(Descent { sample, penalties: penalties.clone(), factors, targets, latent })
-            })?;
+            },
+        )?;
         Ok(Self { prior, stages: Vec::new(), descents })
     }
 
@@ -117,18 +120,18 @@ impl<'a> Path<'a> {
     }
 
     fn record(&mut self, study: Study, target: &Array1<f64>, penalty: f64) -> Result<()> {
-        let Study { adjustment, folds, .. } = study;
+        let Study { adjustment, folds, loss, .. } = study;
         let latent: Array1<f64> =
             folds.iter().enumerate().map(|(i, fold)| self.descents[1 + fold].latent[i]).collect();
-        let residuals = adjustment.about_quantile((target - &latent).view(), 0.5)?;
+        let residuals = loss.residuals(adjustment, (target - &latent).view())?;
         self.stages.push(Stage {
             penalty,
             factors: self.descents.iter().map(|descent| descent.factors.clone()).collect(),
             held_out: adjustment.cleared(latent.view()),
-            loss: 0.5 * adjustment.total() * adjustment.mean(residuals.abs().view()),
-            noise: adjustment.noise(residuals.view()).max(LEAST_NOISE),
+            loss: loss.total(adjustment, residuals.view()),
+            noise: loss.noise(adjustment, residuals.view()).max(LEAST_NOISE),
         });
-        if self.has_passed_its_best(adjustment) {
+        if self.has_passed_its_best(study) {
             self.descents.clear();
         }
         Ok(())
@@ -140,7 +143,7 @@ impl<'a> Path<'a> {
         let best = stages.iter().min_by(|a, b| a.loss.total_cmp(&b.loss)).unwrap_or(&stages[0]);
         let costs = stages.iter().map(|stage| stage.loss / (TEMPERATURE * best.noise)).collect();
         let weights = exponential_weights(&costs, |stage| 1.0 / (1 + stage) as f64);
-        let mut maps = Array2::zeros((study.samples.len(), study.arrays.x.cells()));
+        let mut maps = Array2::zeros((study.adjustment.samples.len(), study.arrays.x.cells()));
         for (stage, &weight) in stages.iter().zip(&weights).filter(|stage| *stage.1 > 1e-9) {
             study.adjustment.control.check()?;
             for (mut map, factors) in maps.outer_iter_mut().zip(&stage.factors) {
@@ -155,7 +158,7 @@ impl<'a> Path<'a> {
 
     /// A plateau alone does not end a path: a strong direction of the arrays that has nothing
     /// to do with the outcome can hide the others for many stages.
-    fn has_passed_its_best(&self, adjustment: &Adjustment) -> bool {
+    fn has_passed_its_best(&self, study: Study) -> bool {
         let (earlier, recent) = self.stages.split_at(self.stages.len().saturating_sub(PATIENCE));
         let least = |stages: &[Stage]| stages.iter().map(|s| s.loss).fold(f64::INFINITY, f64::min);
         let (everyone, last) = (&self.descents[0], &recent[recent.len() - 1]);
@@ -167,7 +170,7 @@ impl<'a> Path<'a> {
             .zip(&everyone.targets)
             .for_each(|(&i, target)| own[i] += target);
         least(recent) - least(earlier) > -last.noise
-            && (adjustment.noise(own.view()) < OVERFITTED_NOISE * last.noise
+            && (study.loss.noise(study.adjustment, own.view()) < OVERFITTED_NOISE * last.noise
                 || last.loss - least(earlier) > OVERFITTED_LOSS * last.noise)
     }
 }

@@ -215,9 +215,22 @@ pub(crate) fn explain_non_finite(source: &dyn Source, suspect: impl Fn(usize) ->
     match (walked, first) {
         (Err(error), _) => error,
         (_, None) => Error::OutOfRange { argument: "X" },
-        (_, Some((subject, cell, value))) => {
-            let index = ndarray::indices(IxDyn(shape)).into_iter().nth(cell).unwrap_or_default();
-            Error::NonFinite { argument: "X", subject, cell: index.slice().to_vec(), value }
+        (_, Some((subject, cell, value))) => non_finite(subject, cell, value, shape),
+    }
+}
+
+/// Refuses a subject, given in row-major order, that has a cell that is not finite.
+pub(crate) fn check_subject(subject: usize, values: &[f64], shape: &[usize]) -> Result<()> {
+    match values.iter().fold(true, |all, value| all & value.is_finite()) {
+        true => Ok(()),
+        false => {
+            let cell = values.iter().position(|value| !value.is_finite()).unwrap_or(0);
+            Err(non_finite(subject, cell, values[cell], shape))
         }
     }
+}
+
+fn non_finite(subject: usize, cell: usize, value: f64, shape: &[usize]) -> Error {
+    let index = ndarray::indices(IxDyn(shape)).into_iter().nth(cell).unwrap_or_default();
+    Error::NonFinite { argument: "X", subject, cell: index.slice().to_vec(), value }
 }
