@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
 from scipy import stats
 
@@ -83,6 +84,15 @@ def test_noise_mostly_gives_no_map():
     assert "coef is zero" in blank[0].summary()
 
 
+@pytest.mark.parametrize("wild", [[9e9], [9999] * 5, [-999, -9999]])
+def test_a_few_wild_outcomes_do_not_stretch_the_bands(wild):
+    X, _, index, errors = study(600)
+    y = index + errors
+    y[: len(wild)] = wild
+    found = pqtr_distribution(X, y).predict(X, tau=[0.05, 0.5, 0.95])
+    assert (np.median(np.abs(found - index[:, None] - [-1.645, 0, 1.645]), axis=0) < 0.35).all()
+
+
 def test_an_exact_relation_is_fitted_almost_exactly():
     X, _, index, _ = study(1500)
     fit = pqtr_distribution(X[OLD], index[OLD])
@@ -148,6 +158,8 @@ def test_censoring_and_late_entry_do_not_bias_the_medians(late):
     truth = stats.norm.cdf(np.log(medians[:, None] / [0.5, 1, 2]) / 0.7)
     assert np.abs(fit.survival(X, [0.5, 1, 2]) - truth).mean() < 0.04
     assert_array_equal(fit.survival(X[:3], 0), np.ones((3, 1)))
+    expected, observed = fit.plot_calibration(Figure().add_subplot()).lines[1].get_data()
+    assert abs(np.mean(expected - observed)) < 0.05
 
 
 def test_nothing_is_said_beyond_the_follow_up():
@@ -155,6 +167,7 @@ def test_nothing_is_said_beyond_the_follow_up():
     fit = pqtr_distribution(X[:800], Surv(times[:800].clip(max=0.6), times[:800] <= 0.6))
     found = fit.predict(X)
     assert fit.follow_up == 0.6
+    assert_array_equal(fit.survival(X[:4], pd.Timedelta(hours=12)), fit.survival(X[:4], 0.5))
     assert np.isinf(found[medians > 1.2]).all()
     assert (found[medians < 0.3] <= 0.6).all()
     with pytest.warns(FitWarning, match="follow-up ended at 0.6"):

@@ -135,7 +135,7 @@ KINDS: dict[str, dict[str, Any]] = {
         **dict.fromkeys(["coef", "spread_coef", "gamma", "locations", "spreads"], ARRAY),
         **dict.fromkeys(["y", "trust", "folds"], ARRAY),
         **{name: _FIT[name] for name in ("converged", "dropped", "covariates", "cells")},
-        "event": Maybe(ARRAY),
+        **dict.fromkeys(["event", "entry"], Maybe(ARRAY)),
         "names": Maybe([VALUE]),
         "trials": _TRIALS,
         "model": {

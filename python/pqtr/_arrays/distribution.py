@@ -60,7 +60,8 @@ def build_distribution(
     fields: dict[str, Any], study: Study, names: list[Any] | None, stacklevel: int
 ) -> DistributionFit:
     del fields["kind"], fields["tau"]
-    fields["dropped"], event = study.names(fields["dropped"]), study.problem.event
+    fields["dropped"] = study.names(fields["dropped"])
+    event, entry = study.problem.event, study.problem.entry
     warn_about(fields["dropped"], True, stacklevel)
     warn_of(
         [fields.pop("cautions") + [("unconverged", [])] * (not fields["converged"])],
@@ -78,6 +79,7 @@ def build_distribution(
         **fields,
         y=study.problem.y.copy(),
         event=None if event is None else event.copy(),
+        entry=None if entry is None else entry.copy(),
         _names=names,
         _covariates=study.covariates,
         _geometry=study.geometry,

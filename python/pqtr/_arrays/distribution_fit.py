@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
 from .._archive import Saved
-from .._common.arguments import Floats, check_same_index, is_several, thread_count, vector
+from .._common.arguments import Floats, as_array, check_same_index, is_several, thread_count, vector
+from .._common.columns import read_column
 from .._common.covariates import Covariates
 from .._common.report import FitWarning, Report, fields, table
 from .._common.result import Entries, Result
 from .._plots import distributions, maps
+from .._records import Observations
 from .._sources.geometry import Geometry
 from .._sources.scans import SubjectAxis, new_scans
 from . import cautions
@@ -55,6 +57,8 @@ class DistributionFit(Mapped, kind="pqtr_distribution"):
     """The training outcomes; for named classes, their places in `classes`."""
     event: NDArray[np.bool_] | None
     """For survival times, whether each was observed."""
+    entry: Floats | None
+    """The time that each subject had to outlive, if they entered late."""
     trust: Floats
     """The factor on each subject's weight: 1, unless its array lies far from the others."""
     folds: NDArray[np.int64]
@@ -155,7 +159,11 @@ class DistributionFit(Mapped, kind="pqtr_distribution"):
         n_jobs: int | None = None,
     ) -> Floats:
         """The probability that each subject's outcome exceeds each of `times`: a column each."""
-        values = vector("times", times if is_several(times) else [times])
+        given = times if is_several(times) else [times]
+        is_duration = as_array("times", given).dtype.kind in "mO"
+        values = (
+            read_column("times", given).numbers("times") if is_duration else vector("times", given)
+        )
         return self._figures(self._subjects(X, Z, subject_axis, n_jobs), "survival", values)
 
     def probabilities(
@@ -191,7 +199,8 @@ class DistributionFit(Mapped, kind="pqtr_distribution"):
         cut = min(middle[len(middle) // 2], np.unique(middle)[-2])
         name = cut if self._names is None else self._names[int(cut)]
         chances = self.survival(None, [cut])[:, 0]
-        return distributions.risk_calibration(chances, self.y, self.event, cut, name, ax)
+        seen = Observations(self.y, self.event, self.entry)
+        return distributions.risk_calibration(chances, seen, cut, name, ax)
 
     def plot_centiles(self, tau: Iterable[float] = _CENTILES, ax: "Axes | None" = None) -> "Axes":
         """Draws the training outcomes against their held-out locations, with centile curves."""
@@ -268,6 +277,8 @@ class DistributionFit(Mapped, kind="pqtr_distribution"):
             raise ValueError("y: expected the outcomes that go with X, got None")
         if y is None:
             return self.y
+        if isinstance(y, Observations):
+            raise TypeError("y: expected plain times, since a censored one has no centile")
         return vector("y", y) if self._names is None else class_codes(y, self._names)
 
     def _figures(self, subjects: list[Floats], figure: str, values: ArrayLike) -> Floats:

@@ -212,9 +212,9 @@ class RefinedFit(Fit, kind="pqtr_refined"):
 
     def plot_cv(self, ax: "Axes | None" = None) -> "Axes":
         """Draws `cv_loss` against the rank."""
-        return charts.tuning(
-            list(map(str, range(len(self.cv_loss)))), self.cv_loss, self.rank, "Rank", ax
-        )
+        names = [*map(str, range(len(self.cv_loss)))]
+        names[self.rank] = "all" if self.rank else "0"
+        return charts.tuning(names, self.cv_loss, self.rank, "Rank", ax)
 
     def _saved(self, **entries: Any) -> Saved:
         return super()._saved(trials=self._trials, tied=self._is_tied, **entries)

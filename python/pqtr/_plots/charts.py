@@ -65,7 +65,7 @@ def survival(
             )
     ax.set(xlabel="Time", ylabel="Survival", xlim=(0, None), ylim=(0, 1.02))
     if len(labels) <= _MOST_LABELS:
-        ax.legend(lines, map(literal, labels), loc="upper right")
+        ax.legend(lines, map(literal, labels), loc="best")
     return ax
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._common.arguments import Floats
 from .._common.extras import optional
+from .._records import Observations
 from . import charts
 
 if TYPE_CHECKING:
@@ -43,18 +44,22 @@ def centile_calibration(centiles: Floats, ax: Axes | None) -> Axes:
     return ax
 
 
-def _outliving(y: Floats, event: NDArray[np.bool_], cut: float) -> float:
+def _outliving(y: Floats, event: NDArray[np.bool_], entry: Floats, cut: float) -> float:
     """Kaplan and Meier's estimate, which without censoring is the share above `cut`."""
     times, deaths = np.unique(y[event & (y <= cut)], return_counts=True)
-    return float(np.prod(1 - deaths / (len(y) - np.searchsorted(np.sort(y), times))))
+    at_risk = np.searchsorted(np.sort(entry), times) - np.searchsorted(np.sort(y), times)
+    return float(np.prod(1 - deaths / at_risk))
 
 
 def risk_calibration(
-    chances: Floats, y: Floats, event: Events, cut: float, name: Any, ax: Axes | None
+    chances: Floats, seen: Observations, cut: float, name: Any, ax: Axes | None
 ) -> Axes:
-    ax, event = _diagonal(ax), np.ones(len(y), bool) if event is None else event
+    ax, y = _diagonal(ax), seen.y
+    event = np.ones(len(y), bool) if seen.event is None else seen.event
+    entry = np.zeros(len(y)) if seen.entry is None else seen.entry
+    entry = np.where(entry > 0, entry, -np.inf)
     groups = np.array_split(np.argsort(chances), np.clip(len(y) // 30, 2, 10))
-    points = [(chances[own].mean(), _outliving(y[own], event[own], cut)) for own in groups]
+    points = [(chances[k].mean(), _outliving(y[k], event[k], entry[k], cut)) for k in groups]
     ax.plot(*np.transpose(points), "o-", label="Groups of subjects")
     above = charts.literal(f"{name:.3g}" if isinstance(name, float) else str(name))
     ax.set(xlabel=f"Held-out probability of an outcome above {above}", ylabel="Observed")
@@ -87,7 +92,7 @@ def centile_chart(
     for tau, curve in sorted(zip(taus, curves.T, strict=True), key=lambda pair: -pair[0]):
         ax.plot(grid, curve, color=colours(0.9 * tau), label=f"{100 * tau:g}%")
     ax.set(xlabel="Held-out location", ylabel="Outcome")
-    ax.legend(title="Centile", loc="upper left")
+    ax.legend(title="Centile", loc="center left", bbox_to_anchor=(1, 0.5))
     return ax
 
 

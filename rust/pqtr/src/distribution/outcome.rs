@@ -155,6 +155,12 @@ fn knots(steps: &[Step], total: f64, has_classes: bool, last_censored: Option<f6
     };
     let height = |mass: f64| logit((mass + 0.01) / (total + 0.02));
 
+    // A gap wider than the bulk gets a line of its own, so that a wild outcome stretches no other.
+    let decile =
+        |share: f64| steps[steps.partition_point(|step| step.below <= share * events) - 1].value;
+    let bulk = decile(0.9) - decile(0.1);
+    let is_apart = |k: usize| bulk > 0.0 && steps[k].value - steps[k - 1].value > bulk;
+
     let outlived = last_censored.filter(|&censored| censored >= last.value);
     let closed = [jumps(&steps[0]), jumps(last) && outlived.is_none()];
     let mut knots: Vec<(f64, f64)> = Vec::new();
@@ -165,7 +171,12 @@ fn knots(steps: &[Step], total: f64, has_classes: bool, last_censored: Option<f6
             knots.extend(
                 edges.iter().filter(|edge| edge.1).map(|edge| (step.value, height(edge.0))),
             );
-        } else if is_first || is_last || line(above) > line(step.below) {
+        } else if is_first
+            || is_last
+            || is_apart(k)
+            || is_apart(k + 1)
+            || line(above) > line(step.below)
+        {
             knots.push((step.value, height(step.below + 0.5 * step.mass)));
         }
     }

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, ArrayView1, Axis};
 
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{Basis, Columns, times_vector};
+use crate::linalg::{Basis, Columns, norm, times_vector};
 use crate::quantile::{Solver, order_statistics};
 use crate::special::normal_quantile;
 use crate::study::{Data, Sample};
@@ -111,7 +111,7 @@ impl<'a> Adjustment<'a> {
     }
 
     pub(crate) fn root_mean_square(&self, values: ArrayView1<f64>) -> f64 {
-        crate::linalg::norm(cells(&(&values * &self.least_squares.roots))) / self.total().sqrt()
+        norm(cells(&(&values * &self.least_squares.roots))) / self.total().sqrt()
     }
 
     /// The median absolute deviation, with a floor for tied outcomes.

@@ -7,7 +7,7 @@ use ndarray::{
 use super::window::Window;
 use crate::control::Control;
 use crate::error::{Error, Result};
-use crate::linalg::{largest, vectorised};
+use crate::linalg::{lane_sums, largest, vectorised};
 use crate::study::trust;
 use crate::tensor::{Source, Totals, TotalsRequest, Working, cells, totals};
 
@@ -196,7 +196,7 @@ impl Sizes {
                     let squares = vectorised(
                         #[inline(always)]
                         || {
-                            crate::linalg::lane_sums(inputs, |[value, mean, per_unit]| {
+                            lane_sums(inputs, |[value, mean, per_unit]| {
                                 [(value - mean).powi(2), ((value - mean) * per_unit).powi(2)]
                             })
                         },

@@ -3,11 +3,13 @@
 mod adjustment;
 mod arrays;
 mod axes;
+mod cohort;
 mod dense;
 mod family;
 mod few_cells;
 mod index;
 mod learner;
+mod loss;
 mod low_rank;
 mod prior;
 mod stack;
@@ -15,11 +17,9 @@ mod window;
 
 pub(crate) use adjustment::Adjustment;
 pub(crate) use arrays::Arrays;
+pub(crate) use cohort::Cohort;
 pub(crate) use index::Index;
 pub(crate) use learner::{Learner, Location, memory};
 pub use learner::{Target, Trial};
-pub use prior::Prior;
-mod cohort;
-mod loss;
-pub(crate) use cohort::Cohort;
 pub(crate) use loss::Loss;
+pub use prior::Prior;

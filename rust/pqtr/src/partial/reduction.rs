@@ -21,7 +21,7 @@ const UNCORRELATED: f64 = 1e-11;
 const PROBES: usize = 4;
 
 /// One sample's reduction at one quantile.
-pub(crate) struct Reduction {
+pub(super) struct Reduction {
     /// For each axis, the directions asked for, or as many as the data hold.
     pub directions: Vec<Array2<f64>>,
     pub scores: Scores,
@@ -32,13 +32,13 @@ pub(crate) struct Reduction {
 
 impl Reduction {
     /// The number of directions on each axis.
-    pub(crate) fn u(&self) -> Vec<usize> {
+    pub(super) fn u(&self) -> Vec<usize> {
         self.directions.iter().map(Array2::ncols).collect()
     }
 }
 
 /// What to reduce: every sample at every quantile.
-pub(crate) struct Plan<'a> {
+pub(super) struct Plan<'a> {
     pub data: &'a Data<'a>,
     pub groups: &'a [usize],
     pub samples: &'a [Sample],
@@ -66,12 +66,12 @@ struct Found {
 impl Plan<'_> {
     /// The mean array of the first sample, which centres all scores, and the reductions, sample by
     /// sample.
-    pub(crate) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
+    pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         self.reduce_along(self.working_residuals()?)
     }
 
     /// As [`reduce`](Self::reduce), with any series in place of each level's working residual.
-    pub(crate) fn reduce_along(
+    pub(super) fn reduce_along(
         &self,
         sets: Vec<SubjectSet>,
     ) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {

@@ -12,13 +12,13 @@ use crate::study::{Data, Sample, centre};
 /// A score is collinear with the others if what is left of it is below this fraction of the longest.
 const COLLINEAR: f64 = 1e-8;
 
-pub(crate) struct Regression {
+pub(super) struct Regression {
     pub core: ArrayD<f64>,
     pub rest: Unpenalised,
 }
 
 /// Fits a core of shape `u`. If the scores are collinear, it is the one of least norm.
-pub(crate) fn regress(
+pub(super) fn regress(
     data: &Data,
     sample: &Sample,
     reduction: &Reduction,

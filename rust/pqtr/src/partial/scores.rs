@@ -11,7 +11,7 @@ fn agree(a: ArrayViewD<f64>, b: ArrayViewD<f64>, size: f64) -> bool {
 
 /// For each axis, the first that it can swap with and leave the moments as they are, as the two
 /// axes of symmetric matrices can. Twins share their directions.
-pub(crate) fn twin_axes(cross: ArrayViewD<f64>, covariances: &[Array2<f64>]) -> Vec<usize> {
+pub(super) fn twin_axes(cross: ArrayViewD<f64>, covariances: &[Array2<f64>]) -> Vec<usize> {
     let mirrors = |j: usize, k: usize| {
         let (a, b) = (covariances[j].view().into_dyn(), covariances[k].view().into_dyn());
         let mut swapped = cross.view();
@@ -27,7 +27,7 @@ pub(crate) fn twin_axes(cross: ArrayViewD<f64>, covariances: &[Array2<f64>]) -> 
     twins
 }
 
-pub(crate) struct Scores {
+pub(super) struct Scores {
     /// A row for each subject, held out or not, and a column for each entry of the largest core.
     pub values: Array2<f64>,
     /// The shape of that core.
@@ -37,7 +37,7 @@ pub(crate) struct Scores {
 }
 
 impl Scores {
-    pub(crate) fn new(values: Array2<f64>, directions: &[Array2<f64>], twins: Vec<usize>) -> Self {
+    pub(super) fn new(values: Array2<f64>, directions: &[Array2<f64>], twins: Vec<usize>) -> Self {
         let shape = directions.iter().map(Array2::ncols).collect();
         let mut scores = Self { originals: (0..values.ncols()).collect(), values, shape };
         if twins.iter().enumerate().all(|(axis, &twin)| axis == twin) {
@@ -68,12 +68,12 @@ impl Scores {
 
     /// The columns for a core of shape `u`, in its row-major order. Directions nest, so a smaller
     /// core's scores are among a larger one's.
-    pub(crate) fn columns(&self, u: &[usize]) -> Vec<usize> {
+    pub(super) fn columns(&self, u: &[usize]) -> Vec<usize> {
         indices(IxDyn(u)).into_iter().map(|index| self.column(&index)).collect()
     }
 
     /// The arrays' part of each subject's quantile.
-    pub(crate) fn latent(&self, core: &ArrayD<f64>) -> Array1<f64> {
+    pub(super) fn latent(&self, core: &ArrayD<f64>) -> Array1<f64> {
         let mut weights = Array1::zeros(self.values.ncols());
         self.columns(core.shape())
             .into_iter()
@@ -83,7 +83,7 @@ impl Scores {
     }
 
     /// The positions in `columns`, with mirror images together.
-    pub(crate) fn classes(&self, columns: &[usize]) -> Vec<Vec<usize>> {
+    pub(super) fn classes(&self, columns: &[usize]) -> Vec<Vec<usize>> {
         let original = |position: &usize| self.originals[columns[*position]];
         let mut positions: Vec<usize> = (0..columns.len()).collect();
         positions.sort_by_key(original);

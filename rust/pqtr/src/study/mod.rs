@@ -2,6 +2,7 @@
 
 mod data;
 mod folds;
+mod outliers;
 mod sample;
 mod unseen_levels;
 mod workload;
@@ -9,9 +10,7 @@ mod workload;
 pub use data::Data;
 pub(crate) use data::{no_covariates, pass_work};
 pub use folds::Folds;
-pub(crate) use folds::number_groups;
+pub(crate) use folds::{Partition, number_groups};
+pub(crate) use outliers::{trust, wild_subjects};
 pub(crate) use sample::{RankScores, Sample, centre};
 pub(crate) use workload::{SHORT_VECTOR, Workload};
-mod outliers;
-pub(crate) use folds::Partition;
-pub(crate) use outliers::{trust, wild_subjects};

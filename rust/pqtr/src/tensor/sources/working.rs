@@ -6,7 +6,7 @@ use super::adapters::Subset;
 use super::subjects::{Source, Subjects, walk};
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{LINE, write_product};
+use crate::linalg::{LINE, add_product, write_product};
 use crate::tensor::modes::AxisOrder;
 use crate::tensor::tiles::tiling::Region;
 
@@ -126,7 +126,7 @@ impl<'a> Working<'a> {
             let parts = sums
                 .axis_chunks_iter_mut(Axis(1), WIDTH)
                 .zip(rows.axis_chunks_iter(Axis(1), WIDTH));
-            self.control.each(parts, |(sums, rows)| crate::linalg::add_product(sums, own, rows))
+            self.control.each(parts, |(sums, rows)| add_product(sums, own, rows))
         })?;
         Ok(sums)
     }
