@@ -32,19 +32,24 @@ def _standard(X: Array, B: Array) -> Array:
 
 def calibration() -> None:
     warnings.simplefilter("ignore", FitWarning)
-    header("Held-out subjects", "Within the 80% band", "95%", "Largest gap from uniform centiles")
+    names = "Centile in the middle 80%", "95%", "Within the 80% band", "95%", "Largest gap"
+    header("Held-out subjects", *names)
 
     def report(name: str, y: Array, bands: Array, centiles: Array) -> None:
-        # An outcome on a band's edge, as tied ones are, counts as half within it.
-        below = (1.0 * (y[:, None] < bands) + (y[:, None] <= bands)).mean(axis=0) / 2
-        covered = (f"{100 * (below[-1 - k] - below[k]):.1f}%" for k in (1, 0))
+        inside = [np.abs(centiles - 0.5) <= half for half in (0.4, 0.475)]
+        inside += [(bands[:, k] <= y) & (y <= bands[:, -1 - k]) for k in (1, 0)]
+        covered = (f"{own.mean():.1%}" for own in inside)
         row(name, *covered, f"{kstest(centiles, 'uniform').statistic:.3f}")
 
     def held_out(old: Data, new: Data) -> tuple[Array, Array, Array]:
         groups = old["groups"] if groups_of(data) is not None else None
         fit = pqtr_distribution(old["X"], old["y"], old.get("Z"), groups=groups)
         bands = fit.predict(new["X"], new.get("Z"), [0.025, 0.1, 0.9, 0.975])
-        return new["y"], bands, fit.cdf(new["X"], new["y"], new.get("Z"))
+        middle = fit.cdf(new["X"], new["y"], new.get("Z"))
+        # A tied outcome stands for a range of centiles, of which it gets one at random.
+        top = 1 - fit.survival(new["X"], new["y"], new.get("Z")).diagonal()
+        shares = np.random.default_rng(0).uniform(-1, 1, len(top))
+        return new["y"], bands, middle + shares * (top - middle)
 
     for name in SETS:
         if len((data := real_data(name))["y"]) >= 400:

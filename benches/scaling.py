@@ -19,6 +19,7 @@ from pqtr import (
     permutation_test,
     pqtr,
     pqtr_cv,
+    pqtr_distribution,
     pqtr_refined,
     prediction_intervals,
     quantile_regression,
@@ -33,6 +34,7 @@ LARGE: list[tuple[Any, ...]] = [
     (200, (91, 109, 91), np.float32),
 ]
 LONGER = [
+    pqtr_distribution,
     pqtr_refined,
     permutation_test,
     difference_test,

@@ -23,7 +23,7 @@ SETS = [
 
 
 KEPT_ASIDE = ["battery_life", "mipdb_eeg_age", "pixar_fc_age"]
-"""These had no part in the estimators' design."""
+"""The estimators were designed without their skill on these."""
 
 
 def groups_of(data):

@@ -14,6 +14,8 @@ use super::loss::Loss;
 use super::low_rank;
 use super::prior::Prior;
 use super::stack::{Contest, stack};
+use super::targets::{bounded, newton_step, ranks};
+use super::trial::{Target, Trial};
 use super::window::Window;
 use crate::control::Control;
 use crate::error::{Error, Result};
@@ -21,43 +23,9 @@ use crate::linalg::times_vector;
 use crate::study::{Data, Partition};
 use crate::tensor::{Source, Working};
 
-/// Residuals are drawn in beyond about this many noise units: widely where nothing is fitted yet.
-const CLIP: f64 = 2.0;
-const WIDE_CLIP: f64 = 4.0;
 /// The index shrinks to zero as its held-out gain falls to this many noise units: what choosing
 /// among the families gains on noise alone.
 const CHANCE_GAIN: f64 = 1.0;
-
-/// In noise units: the size of a residual is blunt below the first, and stops growing at the second.
-const SIZES: [f64; 2] = [0.3, 4.0];
-
-/// What a family of fits was fitted to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Target {
-    /// The outcome, under a robust loss.
-    Outcome,
-    /// The normal scores of what the covariates leave of it.
-    Ranks,
-}
-
-/// The fits under one prior, averaged over its penalties, and how they did.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Trial {
-    /// What the penalty favours.
-    pub prior: Prior,
-    /// What was fitted.
-    pub target: Target,
-    /// The level of its loss, which is the median.
-    pub tau: f64,
-    /// The typical penalty in the average, relative to the variance of the regressors.
-    pub penalty: f64,
-    /// The mean over folds of the summed held-out check loss.
-    pub loss: f64,
-    /// Its share in the map that all levels start from.
-    pub weight: f64,
-}
 
 /// An index for the centre of an outcome.
 pub(crate) struct Location {
@@ -115,29 +83,11 @@ impl<'a> Learner<'a> {
         {
             return Err(Error::NoSignal("the covariates determine y"));
         }
-        let bounded =
-            if loss == Loss::Robust { self.clipped(left, WIDE_CLIP) } else { left.clone() };
-        let crosses = self.crosses(&bounded)?;
-        let study = low_rank::Study {
-            arrays: self.arrays,
-            axes: &self.axes,
-            adjustment,
-            folds: &self.partition.fold_of,
-            loss,
-        };
-        let mut families = low_rank::fit(study, &self.priors, left, crosses.view())?;
-        let (cleared, masses) = (adjustment.cleared(bounded.view()), self.cohort.masses.view());
-        families.extend(few_cells::fit(
-            self.arrays,
-            adjustment,
-            &cleared,
-            (masses, crosses.view()),
-            &self.partition.folds,
-        )?);
+        let mut families = self.structured(left, loss)?;
         let structured = families.len();
         let targets = match loss {
             Loss::Robust => self.robust_targets(left, &families)?,
-            Loss::Squared => vec![bounded],
+            Loss::Squared => vec![left.clone()],
         };
         families.extend(self.dense(&targets)?);
 
@@ -177,10 +127,28 @@ impl<'a> Learner<'a> {
         Ok(Location { index, credit, covariates, trials: trials.collect() })
     }
 
+    /// The families that expect a low rank or few cells, given what the covariates leave of the outcome.
+    fn structured(&self, left: &Array1<f64>, loss: Loss) -> Result<Vec<Family>> {
+        let Self { arrays, adjustment, partition, .. } = *self;
+        let target = &if loss == Loss::Robust { bounded(adjustment, left) } else { left.clone() };
+        let (crosses, masses) = (self.crosses(target)?, self.cohort.masses.view());
+        let study = low_rank::Study {
+            arrays,
+            axes: &self.axes,
+            adjustment,
+            folds: &partition.fold_of,
+            loss,
+        };
+        let mut families = low_rank::fit(study, &self.priors, left, crosses.view())?;
+        let (cleared, moments) = (&adjustment.cleared(target.view()), (masses, crosses.view()));
+        families.extend(few_cells::fit(arrays, adjustment, cleared, moments, &partition.folds)?);
+        Ok(families)
+    }
+
     /// Two targets that give least squares a robust loss with no new decomposition: Huber's modified outcomes
     /// about a pilot fit, and normal scores.
     fn robust_targets(&self, left: &Array1<f64>, families: &[Family]) -> Result<Vec<Array1<f64>>> {
-        let (adjustment, ranks) = (self.adjustment, self.ranks(left));
+        let (adjustment, ranks) = (self.adjustment, ranks(self.adjustment, left));
         let pairs = self.ridges.iter().flat_map(|ridge| [(ridge, left), (ridge, &ranks)]);
         let plain =
             adjustment.control.map(pairs, |(ridge, target)| Ok(ridge.fit(adjustment, target).0))?;
@@ -188,7 +156,7 @@ impl<'a> Learner<'a> {
         let contest = Contest::new(adjustment, left, &rows(&pilots), Loss::Robust)?;
         let pilot = times_vector(pilots.t(), contest.weights(adjustment, |_| 1.0).view());
         let residuals = adjustment.about_quantile((left - &pilot).view(), 0.5)?;
-        Ok(vec![pilot + self.newton_step(&residuals), ranks])
+        Ok(vec![pilot + newton_step(adjustment, &residuals), ranks])
     }
 
     /// An index for the mean of a bounded `target`, up to scale.
@@ -199,39 +167,6 @@ impl<'a> Learner<'a> {
             Contest::new(self.adjustment, &cleared, &rows(&held_out(&families)), Loss::Squared)?;
         let limits = contest.limits(self.adjustment, &families);
         Ok(self.combine(&families, &contest.weights(self.adjustment, |k| limits[k])))
-    }
-
-    /// An index for the size of `residuals`, up to scale.
-    pub(crate) fn spread(&self, residuals: &Array1<f64>) -> Result<Index> {
-        let noise = self.adjustment.noise(residuals.view());
-        self.follow(
-            &residuals.mapv(|residual| (residual / noise).abs().min(SIZES[1]).hypot(SIZES[0])),
-        )
-    }
-
-    /// `residuals`, drawn in smoothly beyond some noise units.
-    pub(crate) fn clipped(&self, residuals: &Array1<f64>, units: f64) -> Array1<f64> {
-        let limit = units * self.adjustment.noise(residuals.view());
-        residuals.mapv(|residual| residual / (residual / limit).hypot(1.0))
-    }
-
-    /// Clipped residuals over their mean slope. With any other factor the pilot would not cancel from the
-    /// modified outcomes, and would carry each subject's own outcome into the fits that leave it out.
-    fn newton_step(&self, residuals: &Array1<f64>) -> Array1<f64> {
-        let limit = CLIP * self.adjustment.noise(residuals.view());
-        let slopes = residuals.mapv(|residual| (residual / limit).hypot(1.0).powi(-3));
-        self.clipped(residuals, CLIP) / self.adjustment.mean(slopes.view())
-    }
-
-    /// Normal scores on the scale of the outcome's bulk. They tame a skewed outcome and keep the index linear.
-    fn ranks(&self, outcome: &Array1<f64>) -> Array1<f64> {
-        let adjustment = self.adjustment;
-        let bulk = |values: &Array1<f64>| {
-            let [low, median, high] = adjustment.quantiles(values.view(), [0.02, 0.5, 0.98]);
-            adjustment.mean(values.mapv(|value| (value.clamp(low, high) - median).abs()).view())
-        };
-        let scores = adjustment.normal_scores(outcome.view());
-        &scores * (bulk(outcome) / bulk(&scores).max(f64::MIN_POSITIVE))
     }
 
     /// Each sample's products of the cells with what the covariates leave of `target`.

@@ -13,6 +13,8 @@ mod loss;
 mod low_rank;
 mod prior;
 mod stack;
+mod targets;
+mod trial;
 mod window;
 
 pub(crate) use adjustment::Adjustment;
@@ -20,6 +22,7 @@ pub(crate) use arrays::Arrays;
 pub(crate) use cohort::Cohort;
 pub(crate) use index::Index;
 pub(crate) use learner::{Learner, Location, memory};
-pub use learner::{Target, Trial};
 pub(crate) use loss::Loss;
 pub use prior::Prior;
+pub(crate) use targets::{sides, sizes};
+pub use trial::{Target, Trial};

@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
-use crate::ensemble::{Adjustment, Index, Learner, Location, Loss};
+use crate::ensemble::{Adjustment, Index, Learner, Location, Loss, sides, sizes};
 use crate::error::Result;
 use crate::quantile::{QuantileFit, Solver, quantile_regression, sparsity};
 use crate::special::normal_quantile;
@@ -41,8 +41,11 @@ impl Shared {
         let location = learner.locate(y, Loss::Robust)?;
         let left = y - &location.index.held_out * location.credit;
         let residuals = learner.adjustment.less(left.view(), &location.covariates);
-        let spread =
-            taus.iter().any(|&tau| tau != 0.5).then(|| learner.spread(&residuals)).transpose()?;
+        let spread = taus
+            .iter()
+            .any(|&tau| tau != 0.5)
+            .then(|| learner.follow(&sizes(learner.adjustment, &residuals)))
+            .transpose()?;
         Ok(Self { location, spread, residuals })
     }
 
@@ -55,8 +58,7 @@ impl Shared {
         let mut terms = vec![Term { index: index.clone(), cost: STRETCH_COST / credit, sign: 0.0 }];
         if let Some(spread) = self.spread.as_ref().filter(|_| tau != 0.5) {
             let left = adjustment.about_quantile(y.view(), tau)?;
-            let sides =
-                learner.follow(&(learner.clipped(&left, 1.0) / adjustment.noise(left.view())))?;
+            let sides = learner.follow(&sides(adjustment, &left))?;
             let place = normal_quantile(tau);
             for (index, sign) in [(spread.clone(), place), (sides, 1.0)] {
                 let (index, cost) = self.beyond_shared(adjustment, index);

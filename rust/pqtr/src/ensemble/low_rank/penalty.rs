@@ -17,9 +17,8 @@ const EDGES: f64 = 1.5;
 /// Added to each relative square before it is reweighted, so that what has faded can return.
 const FLOOR: f64 = 0.05;
 
-/// The low-variance prior treats an axis's directions as alike below this share of its mean variance. Smoothed
-/// images have directions with next to none, where nothing would hold the map back.
-const LEAST_VARIANCE: f64 = 0.1;
+/// The low-variance prior treats an axis's directions as alike below this share of its mean variance.
+const LEAST_VARIANCE: f64 = 0.01;
 /// The cells have units of their own to try if the largest is this many times the smallest.
 const UNEVEN: f64 = 3.0;
 /// The most priors that have a path in one fit.
