@@ -103,7 +103,7 @@ def differences() -> None:
             test = difference_test(X, y, [0.1, 0.9], Z, groups=groups, seed=seed)
             return np.array([test.p_value, test.cell_p_values.min()]) <= 0.05
 
-        row(setting, *_rates(SETS, rejections), *_rates(SETS // 5, lambda s: rejections(s, 0.5)[0]))
+        row(setting, *_rates(400, rejections), *_rates(50, lambda s: rejections(s, 0.5)[0]))
 
 
 def covariates() -> None:
