@@ -31,8 +31,9 @@ def test_links(page):
 
 
 def test_the_connectivity_example_finds_the_coupled_regions():
-    median = runpy.run_path(str(ROOT / "examples" / "connectivity.py"))["fits"][1]
-    assert median.coef[:5, :5].min() > 3 * abs(median.coef[5:]).max()
+    coef = runpy.run_path(str(ROOT / "examples" / "connectivity.py"))["fit"].coef
+    coupled = [coef[row, column] for row in range(5) for column in range(row)]
+    assert min(coupled) > 3 * abs(coef[5:]).max()
 
 
 def test_the_study_example_writes_the_map(tmp_path, monkeypatch):
