@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
 from .._archive import Saved
-from .._common.arguments import Floats, as_array, check_same_index, is_several, thread_count, vector
+from .._common.arguments import Floats, as_array, is_several, thread_count, vector
 from .._common.columns import read_column
 from .._common.covariates import Covariates
 from .._common.report import FitWarning, Report, fields, table
@@ -18,7 +18,7 @@ from .._common.result import Entries, Result
 from .._plots import distributions, maps
 from .._records import Observations
 from .._sources.geometry import Geometry
-from .._sources.scans import SubjectAxis, new_scans
+from .._sources.scans import SubjectAxis
 from . import cautions
 from .classes import class_codes
 from .mapped import Mapped, Trial, prior_table, prior_weights
@@ -263,14 +263,10 @@ class DistributionFit(Mapped, kind="pqtr_distribution"):
     def _subjects(
         self, X: Any, Z: Any, subject_axis: SubjectAxis, n_jobs: int | None, **paired: Any
     ) -> list[Floats]:
-        if X is None:
-            if Z is not None:
-                raise ValueError("X: expected the arrays that go with Z, got None")
+        new = self._new_subjects(X, Z, subject_axis, **paired)
+        if new is None:
             return [self.locations, self.spreads]
-        scans = new_scans(X, subject_axis, self.coef.shape, self._geometry)
-        check_same_index(X=X if scans.subjects is None else scans.subjects, Z=Z, **paired)
-        z = self._covariates.encode(Z, scans.size)
-        return _core.locate_subjects(self._model, scans, z, thread_count(n_jobs))
+        return _core.locate_subjects(self._model, *new, thread_count(n_jobs))
 
     def _outcomes(self, X: Any, y: ArrayLike | None) -> Floats:
         if y is None and X is not None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._archive import Saved
-from .._common.arguments import Floats, check_same_index, thread_count
+from .._common.arguments import Floats, thread_count
 from .._common.covariates import Covariates
 from .._common.report import Report, fields, table
 from .._common.result import Entries, Result
@@ -338,12 +338,8 @@ def _shape(array: Floats) -> str:
 def _predict(
     fits: Sequence[Fit], X: Any, Z: Any, subject_axis: SubjectAxis, n_jobs: int | None
 ) -> Floats:
-    if X is None:
-        if Z is not None:
-            raise ValueError("X: expected the arrays that go with Z, got None")
+    new = fits[0]._new_subjects(X, Z, subject_axis)
+    if new is None:
         fitted = np.column_stack([fit.fitted for fit in fits])
         return _core.uncross(fitted, [fit.tau for fit in fits])[0]
-    scans = new_scans(X, subject_axis, fits[0].coef.shape, fits[0]._geometry)
-    check_same_index(X=X if scans.subjects is None else scans.subjects, Z=Z)
-    z = fits[0]._covariates.encode(Z, scans.size)
-    return _core.predict(fits, scans, z, thread_count(n_jobs))
+    return _core.predict(fits, *new, thread_count(n_jobs))

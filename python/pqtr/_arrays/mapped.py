@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 import numpy as np
 
 from .._archive import Saved
-from .._common.arguments import Floats
+from .._common.arguments import Floats, check_same_index
 from .._common.covariates import Covariates
 from .._common.report import table
 from .._common.result import Entries, Result
 from .._sources.geometry import Geometry, Indices, Mask, edge_sums, is_symmetric, is_triangle
 from .._sources.images import to_nifti
+from .._sources.scans import Scans, SubjectAxis, new_scans
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -49,6 +50,18 @@ class Mapped(Result):
     def to_nifti(self, path: Any = None, *, affine: Any = None) -> Any:
         """`coef` as a nibabel image with the affine of `X` or the mask. A path saves it too."""
         return to_nifti(self.coef, self._geometry, path, affine)
+
+    def _new_subjects(
+        self, X: Any, Z: Any, subject_axis: SubjectAxis, **paired: Any
+    ) -> tuple[Scans, Floats] | None:
+        """Their arrays and covariates as the core reads them, or None for the training subjects."""
+        if X is None:
+            if Z is not None:
+                raise ValueError("X: expected the arrays that go with Z, got None")
+            return None
+        scans = new_scans(X, subject_axis, self.coef.shape, self._geometry)
+        check_same_index(X=X if scans.subjects is None else scans.subjects, Z=Z, **paired)
+        return scans, self._covariates.encode(Z, scans.size)
 
     def _saved(self, **entries: Any) -> Saved:
         return super()._saved(

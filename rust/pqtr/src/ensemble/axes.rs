@@ -6,7 +6,7 @@ use super::arrays::Arrays;
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::{largest, scatter};
-use crate::tensor::{MIRRORED, Source, cells, mode_gram};
+use crate::tensor::{MIRRORED, Source, cells, first_mirrors, mode_gram};
 
 /// The longest axis that gets a covariance matrix.
 pub(super) const LONGEST: usize = 512;
@@ -128,9 +128,5 @@ fn twins(arrays: &Arrays) -> Result<Vec<usize>> {
                 && Zip::from(own).and(swapped).all(|a, b| (a - b).abs() <= MIRRORED * size)
         })
     };
-    let mut twins: Vec<usize> = Vec::new();
-    for k in 0..arrays.x.shape().len() {
-        twins.push((0..k).find(|&j| twins[j] == j && mirrors(j, k)).unwrap_or(k));
-    }
-    Ok(twins)
+    Ok(first_mirrors(arrays.x.shape().len(), mirrors))
 }

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayD, ArrayViewD, Dimension, IxDyn, Zip, indices};
 
 use crate::linalg::largest;
-use crate::tensor::{MIRRORED, cells};
+use crate::tensor::{MIRRORED, cells, first_mirrors};
 
 fn agree(a: ArrayViewD<f64>, b: ArrayViewD<f64>, size: f64) -> bool {
     Zip::from(a).and(b).all(|a, b| (a - b).abs() <= MIRRORED * size)
@@ -20,11 +20,7 @@ pub(super) fn twin_axes(cross: ArrayViewD<f64>, covariances: &[Array2<f64>]) -> 
             && agree(a.view(), b, largest(cells(&a)))
             && agree(cross.view(), swapped, largest(cells(&cross)))
     };
-    let mut twins: Vec<usize> = Vec::new();
-    for k in 0..cross.ndim() {
-        twins.push((0..k).find(|&j| twins[j] == j && mirrors(j, k)).unwrap_or(k));
-    }
-    twins
+    first_mirrors(cross.ndim(), mirrors)
 }
 
 pub(super) struct Scores {

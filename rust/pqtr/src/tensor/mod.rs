@@ -6,7 +6,9 @@ mod passes;
 mod sources;
 mod tiles;
 
-pub(crate) use modes::{AxisOrder, MIRRORED, cells, leading_directions, mode_gram, multiply_modes};
+pub(crate) use modes::{
+    AxisOrder, MIRRORED, cells, first_mirrors, leading_directions, mode_gram, multiply_modes,
+};
 pub use modes::{mode_product, tucker, unfold};
 pub(crate) use passes::loadings::{contract_others, khatri_rao};
 pub use passes::moments::{Moments, moments};

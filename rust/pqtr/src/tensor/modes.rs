@@ -14,6 +14,15 @@ use crate::linalg::{add_gram, left_singular_vectors, mirror_lower, write_product
 /// difference between them would give huge coefficients on noise.
 pub(crate) const MIRRORED: f64 = 1e-5;
 
+/// For each of so many axes, the first that `mirrors` it, or else itself.
+pub(crate) fn first_mirrors(order: usize, mirrors: impl Fn(usize, usize) -> bool) -> Vec<usize> {
+    let mut twins: Vec<usize> = Vec::new();
+    for k in 0..order {
+        twins.push((0..k).find(|&j| twins[j] == j && mirrors(j, k)).unwrap_or(k));
+    }
+    twins
+}
+
 /// The axes of an array from the slowest in memory to the fastest.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct AxisOrder(pub Vec<usize>);

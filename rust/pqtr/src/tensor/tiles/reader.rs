@@ -250,21 +250,9 @@ impl Reader<'_> {
 
     /// Reads one tile, less `centre`, with no gaps between its rows.
     pub(crate) fn read(&self, region: Region, members: &[usize], centre: &[f64], out: &mut [f64]) {
-        self.read_spaced(region, members, centre, region.len, out);
-    }
-
-    /// As [`read`](Self::read), with the members' runs of cells `spacing` apart.
-    pub(crate) fn read_spaced(
-        &self,
-        region: Region,
-        members: &[usize],
-        centre: &[f64],
-        spacing: usize,
-        out: &mut [f64],
-    ) {
         let mut segments = Vec::new();
-        self.locate(region, members.len() * spacing, &mut segments);
-        self.copy(&segments, members, spacing, centre, out, Extras::default());
+        self.locate(region, members.len() * region.len, &mut segments);
+        self.copy(&segments, members, region.len, centre, out, Extras::default());
     }
 
     fn copy(
