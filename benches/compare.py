@@ -11,7 +11,9 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the oracle and the simulations
 
 import cohort
+import covariates
 import distribution
+import error_rates
 import fits
 import inference
 import methods
@@ -47,9 +49,15 @@ SECTIONS = {
     "distribution_times": distribution.times,
     "refined_times": refined.times,
     "refined_picture": refined.picture,
-    "tests": inference.tests,
-    "differences": inference.differences,
-    "covariates": inference.covariates,
+    "tests": error_rates.tests,
+    "tests_real": error_rates.tests_on_real_arrays,
+    "tests_censored": error_rates.censored_tests,
+    "cluster_power": error_rates.cluster_power,
+    "cluster_times": inference.cluster_times,
+    "gain_errors": inference.gain_errors,
+    "new_sites": inference.new_sites,
+    "differences": error_rates.differences,
+    "covariates": covariates.covariates,
     "cells": inference.cells,
     "intervals": inference.intervals,
     "inference_times": inference.times,

@@ -1,8 +1,7 @@
-"""The error rates, the power, the coverage and the cost of the inference."""
+"""The coverage of prediction intervals and of the gain's error, and the cost of the inference."""
 
 import warnings
-from collections.abc import Callable
-from statistics import NormalDist
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from pqtr import (
     FitWarning,
     bootstrap,
     cross_validate,
-    difference_test,
     permutation_test,
     pqtr,
     pqtr_cv,
@@ -21,8 +19,6 @@ from pqtr import (
 from support import real_data
 from timing import Array, Shape, header, label, ms, race, row, study
 
-SETS = 1000
-LEVELS = [0.1, 0.5]
 SETTINGS = [
     "independent",
     "confounded",
@@ -30,7 +26,6 @@ SETTINGS = [
     "tied",
     "skewed cells",
     "families",
-    "8 sites",
 ]
 
 
@@ -39,8 +34,6 @@ class Study(NamedTuple):
     y: Array
     Z: Array
     groups: Array | None
-    slope: Callable[[float], float]
-    """The first covariate's effect at a level. The second's is always 1."""
 
 
 def draw(
@@ -52,90 +45,27 @@ def draw(
     shape: Shape = (12, 10),
 ) -> Study:
     """A block of cells moves the outcome by about `shift`, and its log scale by `spread`."""
-    rng = np.random.default_rng([seed, [*SETTINGS, "faintly confounded"].index(setting)])
+    rng = np.random.default_rng([seed, SETTINGS.index(setting)])
     B = designs.boxes(shape, tuple(end for size in shape for end in (1, 1 + size // 3)))
     X, noise, groups = designs.arrays(B, "autoregressive", n, rng), rng.standard_normal(n), None
     Z = np.column_stack([rng.uniform(0, 2, n), rng.integers(2, size=n)])
-    if setting in ("families", "8 sites"):
+    if setting == "families":
         # Groups of unequal sizes share half of the variance of the cells and of the errors.
-        count = 8 if setting == "8 sites" else n // 3
+        count = n // 3
         groups = rng.integers(count, size=n)
         X = (X + designs.arrays(B, "autoregressive", count, rng)[groups]) / 2**0.5
         noise = (noise + rng.standard_normal(count)[groups]) / 2**0.5
-        Z[:, 1] = rng.integers(2, size=count)[groups] if count > 8 else Z[:, 1]
+        Z[:, 1] = rng.integers(2, size=count)[groups]
     if setting == "skewed cells":
         X = np.exp(0.7 * X)
-    if setting.endswith("confounded"):
-        X += np.multiply.outer(Z[:, 0], 0.5 + B) * (1 if setting == "confounded" else 0.1)
+    if setting == "confounded":
+        X += np.multiply.outer(Z[:, 0], 0.5 + B)
     score = np.tensordot(X, B, B.ndim)
     score = (score - score.mean()) / B.sum() ** 0.5 / 2
     widening = 0.5 * (setting == "spread follows Z")
     y = Z.sum(axis=1) + shift * score + noise * np.exp(spread * score) * (1 + widening * Z[:, 0])
     y = np.round(y) if setting == "tied" else y
-    return Study(X, y, Z, groups, lambda tau: 1 + widening * NormalDist().inv_cdf(tau))
-
-
-def _rates(sets: int, outcome: Callable[[int], object]) -> list[str]:
-    return [f"{rate:.1%}" for rate in np.ravel(np.mean([outcome(seed) for seed in range(sets)], 0))]
-
-
-def tests() -> None:
-    names = [f"{kind}, {tau}" for tau in LEVELS for kind in ("Global", "FWE", "FDR")]
-    header("Setting", *names, "Power, 0.1", "Power, 0.5")
-    for setting in SETTINGS:
-
-        def rejections(seed: int, shift: float = 0, setting: str = setting) -> Array:
-            X, y, Z, groups, _ = draw(setting, seed, shift)
-            found = permutation_test(X, y, LEVELS, Z, groups=groups, seed=seed)
-            least = [[t.p_value, t.cell_p_values.min(), t.cell_q_values.min()] for t in found]
-            return np.array(least) <= 0.05
-
-        power = _rates(SETS // 2, lambda seed: rejections(seed, 0.6)[:, 0])
-        row(setting, *_rates(2 * SETS, rejections), *power)
-
-
-def differences() -> None:
-    header("Setting", "Global", "FWE", "Power")
-    for setting in SETTINGS:
-
-        def rejections(seed: int, spread: float = 0, setting: str = setting) -> Array:
-            X, y, Z, groups, _ = draw(setting, seed, 1, spread)
-            test = difference_test(X, y, [0.1, 0.9], Z, groups=groups, seed=seed)
-            return np.array([test.p_value, test.cell_p_values.min()]) <= 0.05
-
-        row(setting, *_rates(400, rejections), *_rates(50, lambda s: rejections(s, 0.5)[0]))
-
-
-def covariates() -> None:
-    header(
-        "Setting", "Work", *(f"{name}, {tau}" for tau in LEVELS for name in ("Offered", "Covers"))
-    )
-    cases = [
-        (setting, 200, (12, 10)) for setting in ("independent", "spread follows Z", "families")
-    ]
-    cases += [
-        ("confounded", 400, (8, 6)),
-        ("confounded", 200, (12, 10)),
-        ("independent", 200, (30, 30)),
-    ]
-    for setting, n, shape in [*cases, ("faintly confounded", 200, (12, 10))]:
-        limits, truths = [], []
-        for seed in range(SETS):
-            X, y, Z, groups, slope = draw(setting, seed, 1, n=n, shape=shape)
-            found = bootstrap(X, y, LEVELS, Z, replicates=200, groups=groups, seed=seed)
-            limits.append([one.confint() for one in found])
-            truths.append([[slope(tau), 1] for tau in LEVELS])
-        lower, upper = np.moveaxis(limits, (3, 1), (0, 1))
-        truth, offered = np.swapaxes(truths, 0, 1), np.isfinite(lower)
-        covers = (offered & (lower < truth) & (truth < upper)).sum(1) / np.maximum(
-            offered.sum(1), 1
-        )
-        both = np.stack([offered.mean(1), np.where(offered.sum(1) > 50, covers, np.nan)], 1)
-        cells = (
-            " / ".join("-" if np.isnan(v) else f"{v:.1%}" for v in pair)
-            for pair in both.reshape(-1, 2)
-        )
-        row(setting, label(X), *cells)
+    return Study(X, y, Z, groups)
 
 
 def cells() -> None:
@@ -165,11 +95,11 @@ def intervals() -> None:
         covers, width, plain = np.mean(found, axis=0)
         row(name, f"{covers:.1%}", f"{width:.3g}", f"{plain:.3g}")
 
-    for setting in SETTINGS[:-1]:
+    for setting in SETTINGS:
         studies = (draw(setting, seed, 2, 0.3, n=600) for seed in range(100))
         report(
             setting,
-            [(*s[:4], (np.arange(600) if s.groups is None else s.groups) % 3 > 0) for s in studies],
+            [(*s, (np.arange(600) if s.groups is None else s.groups) % 3 > 0) for s in studies],
         )
     planes = (
         designs.draw(designs.SHAPES["cross"], "autoregressive", 600, np.random.default_rng(s))
@@ -190,6 +120,68 @@ def intervals() -> None:
             )
 
 
+def new_sites() -> None:
+    """Sites hold a share of the variance of the cells and of the errors."""
+    shares = (0, 0.2, 0.5, 0.8)
+    header("Sites", *(f"Covers, share {share}" for share in shares))
+    for sites in (2, 3, 5, 10):
+        covered = np.zeros((300, len(shares)))
+        for seed, k in np.ndindex(covered.shape):
+            rng, site = (
+                np.random.default_rng([seed, sites]),
+                np.r_[np.arange(150) % sites, sites:450],
+            )
+            X, errors = (
+                rng.normal(0, (1 - shares[k]) ** 0.5, (len(site), *shape))
+                + rng.normal(0, shares[k] ** 0.5, (450, *shape))[site]
+                for shape in [(7, 6), ()]
+            )
+            y = 0.4 * X[:, :3, :2].sum((1, 2)) + errors
+            lower, upper = prediction_intervals(X[:150], y[:150], groups=site[:150]).predict(
+                X[150:]
+            )
+            covered[seed, k] = np.mean((lower <= y[150:]) & (y[150:] <= upper))
+        row(sites, *(f"{rate:.1%}" for rate in covered.mean(0)))
+
+
+def gain_errors() -> None:
+    """The truth is the mean gain over all the data sets."""
+    header("Setting", "Effect", "Gain", "Its spread", "Mean std. error", "Covers")
+    for setting in ("independent", "skewed cells", "families"):
+        for shift in (0, 0.5, 2):
+            studies = (draw(setting, seed, shift) for seed in range(500))
+            found = [cross_validate(s.X, s.y, 0.5, s.Z, groups=s.groups) for s in studies]
+            gains, errors = np.transpose([[one.gain, one.gain_std_error] for one in found])
+            covers = np.mean(np.abs(gains - gains.mean()) < 1.96 * errors)
+            figures = (f"{value:.3f}" for value in (gains.mean(), gains.std(), errors.mean()))
+            row(setting, shift, *figures, f"{covers:.1%}")
+
+
+def cluster_times() -> None:
+    import nibabel
+    from nilearn.maskers import NiftiMasker
+    from nilearn.mass_univariate import permuted_ols
+
+    header("Work", "Permutations", "permutation_test", "nilearn's permuted_ols", "Ratio")
+    for n, shape, count in [(100, (20, 24, 20), 199), (200, (40, 48, 40), 39)]:
+        X, y = study(n, shape)
+        masker = NiftiMasker(nibabel.Nifti1Image(np.ones(shape, np.uint8), np.eye(4))).fit()
+        own, peer = race(
+            partial(permutation_test, X, y, permutations=count, clusters=True),
+            partial(
+                permuted_ols,
+                y[:, None],
+                X.reshape(n, -1),
+                n_perm=count,
+                masker=masker,
+                tfce=True,
+                n_jobs=-1,
+            ),
+            rounds=2,
+        )
+        row(label(X), count, ms(own), ms(peer), f"{peer / own:.0f}")
+
+
 def _rows(values: Array | None, chosen: Array) -> Array | None:
     return None if values is None else values[chosen]
 
@@ -202,7 +194,10 @@ def times() -> None:
         calls = {
             "pqtr, u = 2, two covariates": lambda X=X, y=y, Z=Z: pqtr(X, y, Z=Z, u=2),
             "999 permutations": lambda X=X, y=y, Z=Z: permutation_test(X, y, Z=Z),
-            "500 bootstrap refits": lambda X=X, y=y, Z=Z: bootstrap(X, y, Z=Z, u=2),
+            "500 bootstrap refits": lambda X=X, y=y: bootstrap(X, y, u=2),
+            "The same, with intervals for the covariates": lambda X=X, y=y, Z=Z: bootstrap(
+                X, y, Z=Z, u=2
+            ),
             "cross_validate": lambda X=X, y=y, Z=Z: cross_validate(X, y, Z=Z, method=pqtr_cv),
             "prediction_intervals": lambda X=X, y=y, Z=Z: prediction_intervals(X, y, Z),
         }

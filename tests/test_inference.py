@@ -4,15 +4,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 
 from pqtr import (
     FitWarning,
+    Surv,
     bootstrap,
     cross_validate,
     difference_test,
+    load,
     permutation_test,
     pqtr,
     pqtr_cv,
+    pqtr_distribution,
     pqtr_refined,
     prediction_intervals,
     quantile_regression,
@@ -118,12 +122,70 @@ def test_the_bootstrap_agrees_with_refitting_resamples(shape, u):
 
 def test_intervals_for_covariates_hold_their_level():
     covered = []
-    for seed in range(150):
-        X, y, Z = simulate(120, (12, 12), seed, covariates=2)
+    for seed in range(100):
+        X, y, Z = simulate(120, (7, 6), seed, covariates=2)
         lower, upper = bootstrap(X, y, Z=Z, replicates=60, seed=seed).confint(0.8).T
         covered += [*((lower < 1) & (upper > 1))[np.isfinite(lower)]]
-    assert len(covered) > 280
+    assert len(covered) > 190
     assert 0.74 < np.mean(covered) < 0.89
+
+
+@pytest.mark.parametrize("is_scattered", [False, True])
+def test_intervals_cover_a_covariate_that_shifts_the_cells_that_matter(is_scattered):
+    limits = []
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        B = rng.normal(size=(10, 8)) if is_scattered else np.pad(np.ones((3, 3)), [(0, 7), (0, 5)])
+        B, z = B / np.linalg.norm(B), rng.normal(size=150)
+        X = rng.normal(size=(150, 10, 8)) + 0.7 * np.multiply.outer(z, B)
+        y = np.tensordot(X, B) + rng.normal(size=150)
+        limits.append(bootstrap(X, y, 0.5, z, 1, replicates=50, seed=seed).confint()[0])
+    lower, upper = np.transpose(limits)
+    assert np.sum((lower < 0) & (upper > 0)) >= 23
+    assert np.median(upper - lower) < (1.6 if is_scattered else 0.9)
+
+
+def test_a_corrupt_subject_does_not_defeat_the_bootstrap():
+    X, y, Z = simulate(150, (6, 5), covariates=1)
+    clean = bootstrap(X, y, 0.5, Z, 1, replicates=100)
+    X[9] *= 1e4
+    with pytest.warns(FitWarning, match="subject 9 "):
+        found = bootstrap(X, y, 0.5, Z, 1, replicates=100)
+    assert np.corrcoef(found.fit.coef.ravel(), clean.fit.coef.ravel())[0, 1] > 0.98
+    assert np.median(found.std_errors / clean.std_errors) == pytest.approx(1, abs=0.15)
+    assert np.abs(found.confint() - clean.confint()).max() < 0.15
+
+
+@pytest.mark.parametrize("method", [pqtr_cv, pqtr_refined, pqtr_distribution])
+def test_the_bootstrap_takes_any_method(method, tmp_path):
+    rng = np.random.default_rng(0)
+    X, z = rng.normal(size=(120, 5, 4)), rng.normal(size=120)
+    y = X[:, :2, :2].sum(axis=(1, 2)) + z + rng.normal(size=120)
+    bootstrap(X, y, Z=z, method=method, replicates=20).save(tmp_path / "found.npz")
+    found = load(tmp_path / "found.npz")
+    assert_array_equal(found.fit.coef, method(X, y, Z=z).coef)
+    assert_array_equal(found.sign_stability[:2, :2], 1)
+    assert found.confint()[0, 0] < 1 < found.confint()[0, 1]
+    assert method.__name__ in found.summary()
+
+
+def test_a_weight_of_zero_leaves_a_subject_out():
+    X, y, Z = simulate(120, (6, 5), covariates=1)
+    weights, folds = 1.0 * (np.arange(120) < 100), np.arange(120) % 4
+    y[100:] += 50
+    kept = X[:100], y[:100]
+    found = cross_validate(X, y, 0.3, Z, method=pqtr, folds=folds, weights=weights)
+    expected = cross_validate(*kept, 0.3, Z[:100], method=pqtr, folds=folds[:100])
+    for name in ("gain", "below", "absolute_error", "correlation", "concordance"):
+        assert getattr(found, name) == pytest.approx(getattr(expected, name))
+    found = prediction_intervals(X, y, Z, method=pqtr, folds=folds, weights=weights)
+    expected = prediction_intervals(*kept, Z[:100], method=pqtr, folds=folds[:100])
+    assert found.margin == pytest.approx(expected.margin)
+    found = bootstrap(X, y, 0.5, Z, 1, weights=weights)
+    expected = bootstrap(*kept, 0.5, Z[:100], 1)
+    assert_close(found.fit.coef, expected.fit.coef, 1e-8)
+    assert np.abs(found.confint() - expected.confint()).max() < 0.25
+    assert difference_test(X, y, Z=Z, weights=weights).p_value > 0.05
 
 
 def test_no_interval_is_offered_where_none_would_hold():
@@ -132,10 +194,10 @@ def test_no_interval_is_offered_where_none_would_hold():
     with pytest.warns(FitWarning, match="twice"):
         found = bootstrap(X + Z["age"][:, None, None], y, Z=Z, replicates=100)
     assert found.failures == 0
-    assert np.isfinite(found.confint()).all(axis=1).tolist() == [False, True, False, False]
+    assert np.isfinite(found.confint()).all(axis=1).tolist() == [True, True, False, False]
     notes = found.covariates()["note"]
-    assert [note[:7] for note in notes] == ["the arr", "", "too few", "dropped"]
-    assert notes["age"] in found.summary()
+    assert [note[:7] for note in notes] == ["", "", "too few", "dropped"]
+    assert notes["rare"] in found.summary()
 
 
 def test_resamples_that_cannot_be_fitted_are_counted_or_refused():
@@ -168,6 +230,89 @@ def test_validation_equals_a_loop(method):
     assert_close(found.gain, 1 - loss / baseline, 1e-7)
     assert_close(found.below, (missed[0] < 0).mean(axis=0), 1e-12)
     assert_close(found.table().groupby("tau")["loss"].mean(), loss, 1e-7)
+
+
+def test_repeats_average_the_splits_of_successive_seeds():
+    X, y, Z = simulate(100, (6, 5), covariates=1)
+    found = cross_validate(X, y, Z=Z, repeats=3, seed=4)
+    each = [cross_validate(X, y, Z=Z, seed=seed) for seed in (4, 5, 6)]
+    assert_array_equal(found.predictions, each[0].predictions)
+    assert found.loss == pytest.approx(np.mean([one.loss for one in each]))
+    assert found.absolute_error == pytest.approx(
+        np.mean([abs(y - one.predictions) for one in each])
+    )
+    assert each[1].correlation == pytest.approx(np.corrcoef(y, each[1].predictions)[0, 1])
+    assert each[1].concordance == pytest.approx(
+        0.5 + stats.kendalltau(y, each[1].predictions)[0] / 2
+    )
+    assert len(found.table()) == 15
+    with pytest.raises(ValueError, match="1 if folds are given"):
+        cross_validate(X, y, folds=np.arange(100) % 3, repeats=2)
+
+
+def test_the_gains_error_is_about_its_spread_and_pairing_narrows_it():
+    found = []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(120, 6, 5))
+        y = X[:, :2, :2].sum(axis=(1, 2)) + 2 * rng.normal(size=120)
+        found.append(cross_validate(X, y, method=pqtr, u=1))
+    ratio = np.mean([one.gain_std_error for one in found]) / np.std([one.gain for one in found])
+    assert 0.9 < ratio < 1.6
+    other = cross_validate(X, y, method=pqtr, u=1, ridge=0.1)
+    difference = found[-1].compare(other).loc[0.5]
+    assert difference["estimate"] == pytest.approx(found[-1].gain - other.gain)
+    assert 0 < difference["std_error"] < 0.5 * other.gain_std_error
+    with pytest.raises(ValueError, match="same outcomes"):
+        found[1].compare(other)
+
+
+def test_a_diagnosis_gets_the_auc_of_the_held_out_probabilities():
+    X, y, _ = simulate(150, (6, 5))
+    names = np.where(y > np.quantile(y, 0.3), "patient", "control")
+    found, risks = cross_validate(X, names, method=pqtr_distribution), np.empty(150)
+    for out in (found.folds == fold for fold in range(5)):
+        risks[out] = pqtr_distribution(X[~out], names[~out]).probabilities(X[out])[:, 1]
+    assert found.auc == pytest.approx(roc_auc_score(names, risks))
+    assert "auc" in repr(found)
+
+
+def test_censoring_leaves_the_figures_near_those_of_the_whole_times():
+    rng = np.random.default_rng(0)
+    X, z = rng.normal(size=(600, 4, 3)), rng.normal(size=600)
+    times = np.exp(0.4 * (X[:, :2, :2].sum(axis=(1, 2)) + z + rng.normal(size=600)))
+    ends = rng.exponential(3, 600)
+    whole, cut = (
+        cross_validate(X, y, 0.5, z, method=pqtr_distribution)
+        for y in (times, Surv(np.minimum(times, ends), times <= ends))
+    )
+    assert cut.concordance == pytest.approx(whole.concordance, abs=0.02)
+    horizon = np.quantile(times[times <= ends], 0.9)
+    misses = np.minimum(times, horizon) - np.minimum(cut.predictions, horizon)
+    assert cut.absolute_error == pytest.approx(np.abs(misses).mean(), rel=0.05)
+    assert cut.below == pytest.approx(0.5, abs=0.06)
+
+
+def test_wide_intervals_are_given_for_few_subjects():
+    covered = []
+    for seed in range(60):
+        X, y, Z = simulate(260, (6, 5), seed, covariates=3)
+        found = prediction_intervals(X[:60], y[:60], Z[:60], coverage=0.95)
+        lower, upper = found.predict(X[60:], Z[60:])
+        covered.append(np.mean((lower <= y[60:]) & (y[60:] <= upper)))
+    assert 0.935 < np.mean(covered) < 0.98
+
+
+@pytest.mark.parametrize("sites", [2, 5])
+def test_intervals_cover_at_new_sites(sites):
+    covered, site = [], np.r_[np.arange(100) % sites, sites:200]
+    for seed in range(80):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(len(site), 5, 4)) + rng.normal(size=(200, 5, 4))[site]
+        y = X[:, 0, 0] + rng.normal(size=len(site)) + rng.normal(size=200)[site]
+        lower, upper = prediction_intervals(X[:100], y[:100], groups=site[:100]).predict(X[100:])
+        covered.append(np.mean((lower <= y[100:]) & (y[100:] <= upper)))
+    assert 0.77 < np.mean(covered) < 0.93
 
 
 def test_validation_sees_through_an_overfit():

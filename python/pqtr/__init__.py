@@ -6,7 +6,8 @@ from ._arrays.distribution_fit import DistributionFit
 from ._arrays.estimators import pqtr, pqtr_cv, pqtr_refined
 from ._arrays.fit import CVFit, Fit, QuantileFits, RefinedFit
 from ._arrays.intervals import PredictionIntervals, prediction_intervals
-from ._arrays.permutation import PermutationTest, difference_test, permutation_test
+from ._arrays.permutation import difference_test, permutation_test
+from ._arrays.permutation_result import PermutationTest
 from ._arrays.validation import Validation, cross_validate
 from ._common.errors import InputError
 from ._common.report import FitWarning

@@ -1,6 +1,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, final
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ._records import (
     Controls,
     Draws,
@@ -8,6 +11,7 @@ from ._records import (
     Floats,
     Limits,
     Method,
+    Neighbours,
     Observations,
     Problem,
     Split,
@@ -25,6 +29,7 @@ __all__ = [
     "bootstrap",
     "coef_covariance",
     "concordance",
+    "connected_cells",
     "cross_validate",
     "difference_test",
     "distribution_figures",
@@ -35,6 +40,7 @@ __all__ = [
     "fit_targeted",
     "function_distribution",
     "function_quantiles",
+    "gain_errors",
     "joint_wald",
     "linear_predictor",
     "locate_subjects",
@@ -82,8 +88,12 @@ def bootstrap(
     problem: Problem, taus: Sequence[float], method: Method, draws: Draws
 ) -> list[_Fields]: ...
 def cross_validate(
-    problem: Problem, taus: Sequence[float], method: Method, split: Split
+    problem: Problem, taus: Sequence[float], method: Method, split: Split, repeats: int
 ) -> _Fields: ...
+def gain_errors(influence: Floats) -> list[list[float]]: ...
+def connected_cells(
+    map: Floats, chosen: NDArray[np.bool_], neighbours: Neighbours
+) -> NDArray[np.uintp]: ...
 def prediction_intervals(
     problem: Problem, coverage: float, method: Method, split: Split
 ) -> _Fields: ...
@@ -96,7 +106,7 @@ def partition_scores(
     x: object, first: int, centre: Floats, sets: Sequence[Sequence[Floats]]
 ) -> list[Floats]: ...
 def partition_products(
-    x: object, first: int, centre: Floats, arrays: Sequence[Floats]
+    x: object, first: int, centre: Floats, arrays: Sequence[Floats], squared: bool
 ) -> Floats: ...
 def uncross(quantiles: Floats, taus: Sequence[float]) -> tuple[Floats, int]: ...
 def quantile_regression(

@@ -9,6 +9,15 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 
+class Neighbours(NamedTuple):
+    """Which cells are next to each other."""
+
+    kind: str = "natural"
+    """Or "grid", "edges" or "mesh"."""
+    axes: tuple[int, ...] = ()
+    sides: NDArray[np.uintp] | None = None
+
+
 class Problem(NamedTuple):
     """The subjects of a call on arrays, and how it runs."""
 
@@ -20,6 +29,7 @@ class Problem(NamedTuple):
     n_jobs: int | None
     event: NDArray[np.bool_] | None = None
     entry: Floats | None = None
+    neighbours: Neighbours = Neighbours()
     watcher: Callable[[int, int], None] | None = None
 
 
@@ -47,6 +57,8 @@ class Draws(NamedTuple):
     number: int
     groups: list[int] | None
     seed: int
+    scheme: str | None = None
+    clusters: bool = False
 
 
 class TotalsRequest(NamedTuple):

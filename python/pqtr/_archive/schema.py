@@ -58,7 +58,11 @@ _TRIALS = [
     }
 ]
 _SCALE = {"values": [float], "heights": [float], "closed": [bool]}
-_PERFORMANCE = {"subjects": int, **dict.fromkeys(["loss", "baseline_loss", "gain", "below"], float)}
+_PERFORMANCE = {
+    "subjects": int,
+    **dict.fromkeys(["loss", "baseline_loss", "gain", "below"], float),
+    **dict.fromkeys(["absolute_error", "correlation", "concordance"], Maybe(float)),
+}
 _ROWS = {
     **dict.fromkeys(["formula", "response", "right"], str),
     "response_columns": [str],
@@ -153,6 +157,8 @@ KINDS: dict[str, dict[str, Any]] = {
     "permutation_test": {
         **dict.fromkeys(["correlations", "cell_p_values", "cell_q_values"], ARRAY),
         "uncorrected_p_values": ARRAY,
+        **dict.fromkeys(["cluster_p_values", "trust"], Maybe(ARRAY)),
+        "neighbours": Maybe(str),
         "tau": VALUE,
         "p_value": float,
         "permutations": int,
@@ -164,9 +170,12 @@ KINDS: dict[str, dict[str, Any]] = {
         "fit": RESULT,
         **dict.fromkeys(["std_errors", "sign_stability"], ARRAY),
         **dict.fromkeys(["replicates", "failures"], int),
+        "tau": Maybe(float),
+        "trust": Maybe(ARRAY),
         "effects": [
             {
                 **dict.fromkeys(["estimate", "std_error", "degrees_of_freedom"], float),
+                "bias": Maybe(float),
                 "withheld": Maybe(str),
             }
         ],
@@ -179,6 +188,8 @@ KINDS: dict[str, dict[str, Any]] = {
         "overall": [_PERFORMANCE],
         "by_fold": [[_PERFORMANCE]],
         "u": [[[int]]],
+        "repeats": Maybe(int),
+        **dict.fromkeys(["influence", "groups"], Maybe(ARRAY)),
     },
     "prediction_intervals": {
         **dict.fromkeys(["coverage", "margin", "width", "baseline_width"], float),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .schema import KINDS, Saved
+from .schema import KINDS, Maybe, Saved
 from .values import Node, Reader
 
 Fields = dict[str, Any]
@@ -52,9 +52,24 @@ def _kind(kind: str, **changed: Any) -> Callable[[Fields], Saved]:
     def upgrade(old: Fields) -> Saved:
         public = {name: value for name, value in old.items() if name in KINDS[kind]}
         new = {name: how(old) if callable(how) else old[how] for name, how in changed.items()}
-        return Saved(kind, public | new)
+        return Saved(kind, _completed(public | new, KINDS[kind]))
 
     return upgrade
+
+
+def _completed(value: Any, entry: Any) -> Any:
+    """With None for each entry that came later."""
+    if isinstance(entry, list):
+        return [_completed(item, entry[0]) for item in value]
+    if isinstance(entry, Maybe) and value is not None:
+        return _completed(value, entry.entry)
+    if not isinstance(entry, dict) or not isinstance(value, dict):
+        return value
+    return value | {
+        name: _completed(value.get(name), own)
+        for name, own in entry.items()
+        if name in value or isinstance(own, Maybe)
+    }
 
 
 def _named(names: str, rows: list[Any]) -> list[Fields]:
@@ -111,16 +126,11 @@ _UPGRADES: dict[str, Callable[[Fields], Any]] = {
         "pqtr_cv",
         **_FIT,
         failures=lambda old: _named("u reason", list(old["cv_failures"].items())),
-        **dict.fromkeys(["ridge", "ridges"], lambda _: None),
     ),
     "RefinedFit": _kind(
         "pqtr_refined",
         **_FIT,
-        trials=lambda old: [
-            {**one, "target": None}
-            for one in _named("prior tau penalty cv_loss weight", old["_trials"])
-        ],
-        **dict.fromkeys(["trust", "tied"], lambda _: None),
+        trials=lambda old: _named("prior tau penalty cv_loss weight", old["_trials"]),
     ),
     "QuantileFits": _kind("levels", fits=lambda old: list(old["_fits"])),
     "PermutationTest": _kind("permutation_test", cells="_geometry"),

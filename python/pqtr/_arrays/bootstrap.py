@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,13 +17,17 @@ from .._common.arguments import Floats, choice, is_several
 from .._common.report import FitWarning, Report, fields, table
 from .._common.result import Entries, Result
 from .._plots import maps
-from .._records import Estimates
+from .._records import Estimates, Observations
 from .._sources.geometry import Indices, edge_sums, is_symmetric
 from .._sources.images import to_nifti
 from .._sources.scans import SubjectAxis
-from .estimators import build_fits
+from .cautions import trust_notes, warn_of_wild
+from .classes import coded
+from .distribution import build_distribution
+from .distribution_fit import DistributionFit
+from .estimators import build_fits, pqtr
 from .fit import Fit
-from .methods import Dimensions, Ties, make_method
+from .methods import Dimensions, SolverOptions, given_method
 from .problem import Arrays, make_draws, make_study, quantile_levels
 from .progress import watched
 
@@ -37,6 +41,8 @@ _WITHHELD = {
     None: "",
     "dropped": "dropped",
     "scarce": "too few subjects or groups bear on it",
+    "censored": "the outcome is censored",
+    # Only in files of earlier releases.
     "confounded": "the arrays predict it, and have too many cells to adjust for",
 }
 
@@ -45,6 +51,7 @@ class Effect(TypedDict):
     estimate: float
     std_error: float
     degrees_of_freedom: float
+    bias: float | None
     withheld: str | None
 
 
@@ -52,7 +59,8 @@ class Effect(TypedDict):
 class Bootstrap(Result, kind="bootstrap"):
     """The result of `bootstrap`."""
 
-    fit: Fit
+    fit: Fit | DistributionFit
+    tau: float
     std_errors: Floats
     """The spread of each cell of ``fit.coef``. The fit is biased, so this gives no interval."""
     sign_stability: Floats
@@ -60,6 +68,8 @@ class Bootstrap(Result, kind="bootstrap"):
     replicates: int
     failures: int
     """The replicates that could not be fitted, and were left out."""
+    trust: Floats | None
+    """The factor on each subject's weight: 1, unless its array lies far from the others."""
     _effects: list[Effect]
 
     @property
@@ -71,6 +81,11 @@ class Bootstrap(Result, kind="bootstrap"):
     def gamma_std_errors(self) -> Floats:
         return np.array([effect["std_error"] for effect in self._effects])
 
+    @property
+    def gamma_bias(self) -> Floats:
+        """The bias that errors in the arrays' fits may have left. It widens `confint` each way."""
+        return np.array([effect["bias"] or 0.0 for effect in self._effects])
+
     def confint(self, level: float = 0.95) -> Floats:
         """A row of (lower, upper) for each covariate.
 
@@ -78,15 +93,14 @@ class Bootstrap(Result, kind="bootstrap"):
         """
         # No degrees of freedom give infinite limits.
         degrees = [0.0 if one["withheld"] else one["degrees_of_freedom"] for one in self._effects]
-        return wald.intervals(
-            Estimates(self.gamma, self.gamma_std_errors, np.array(degrees)), level
-        )
+        estimates = Estimates(self.gamma, self.gamma_std_errors, np.array(degrees))
+        return wald.intervals(estimates, level) + np.outer(self.gamma_bias, [-1, 1])
 
     def covariates(self, level: float = 0.95) -> DataFrame:
         """Each covariate's effect and interval, or the reason that it has none."""
         import pandas as pd
 
-        columns = ["term", "estimate", "std_error", "lower", "upper", "note"]
+        columns = ["term", "estimate", "std_error", "bias", "lower", "upper", "note"]
         return pd.DataFrame(self._terms(level), columns=columns).set_index("term")
 
     def table(self) -> DataFrame:
@@ -95,10 +109,11 @@ class Bootstrap(Result, kind="bootstrap"):
 
     def summary(self) -> Report:
         """The covariates' intervals and the most stable cells."""
-        header = ("term", " estimate", " std. error", " 2.5%", " 97.5%", "")
+        header = ("term", " estimate", " std. error", " bias", " 2.5%", " 97.5%", "")
         terms = [table("Covariates, cross-fitted", [header, *self._terms(0.95)])]
         return Report.of(
             self.__repr__(),
+            *trust_notes(self.trust),
             *terms * bool(self._effects),
             table("Most stable cells or edges", self.fit._geometry.rows(*self._cells(), 10)),
             "The cells' errors show spread, not bias: they give no intervals or p-values.",
@@ -121,11 +136,11 @@ class Bootstrap(Result, kind="bootstrap"):
     def __repr__(self) -> str:
         failed = f" ({self.failures} failed)" * bool(self.failures)
         entries = [
-            ("tau", self.fit.tau),
-            ("u", self.fit.u),
+            ("tau", self.tau),
+            *([("u", self.fit.u)] if isinstance(self.fit, Fit) else []),
             ("replicates", f"{self.replicates}{failed}"),
         ]
-        return fields("Bootstrap of a partial quantile tensor regression", entries)
+        return fields(f"Bootstrap of {self.fit._kind}", entries)
 
     def _saved(self, **entries: Any) -> Saved:
         return super()._saved(effects=self._effects, **entries)
@@ -133,6 +148,7 @@ class Bootstrap(Result, kind="bootstrap"):
     @classmethod
     def _restored(cls, entries: Entries, /, **fields: Any) -> Self:
         fields["_effects"] = entries.pop("effects")
+        entries["tau"] = entries["tau"] or entries["fit"].tau
         return super()._restored(entries, **fields)
 
     def _map(self, kind: Kind) -> Floats:
@@ -145,7 +161,14 @@ class Bootstrap(Result, kind="bootstrap"):
             self.fit.covariate_names, self._effects, self.confint(level).tolist(), strict=True
         )
         return [
-            (name, effect["estimate"], effect["std_error"], *limits, _WITHHELD[effect["withheld"]])
+            (
+                name,
+                effect["estimate"],
+                effect["std_error"],
+                effect["bias"] or 0.0,
+                *limits,
+                _WITHHELD[effect["withheld"]],
+            )
             for name, effect, limits in rows
         ]
 
@@ -163,42 +186,55 @@ class Bootstrap(Result, kind="bootstrap"):
 
 def bootstrap(
     X: Any,
-    y: ArrayLike,
+    y: ArrayLike | Observations,
     tau: float | Iterable[float] = 0.5,
     Z: Any = None,
     u: Dimensions | None = None,
     *,
+    method: Callable[..., Any] = pqtr,
     replicates: int = 500,
     groups: ArrayLike | None = None,
     seed: int = 0,
-    ridge: float = 1e-8,
-    ties: Ties = "share",
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
+    **options: Unpack[SolverOptions],
 ) -> Any:
-    """Refit `pqtr`, directions included, to resamples of the subjects.
+    """Refit a method, tuning included, to resamples of the subjects.
 
     It gives a `Bootstrap`, or a list for a sequence of `tau`. Without `u`, each resample chooses
     its own. The other arguments are `pqtr`'s.
 
     Parameters
     ----------
+    method, **options
+        As in `cross_validate`. Each replicate of `pqtr_refined` or `pqtr_distribution` takes as
+        long as a fit, so ask for fewer.
     replicates
         The number of resamples, at least 19.
     groups
         A label for each subject. Whole groups are resampled, so there must be at least 5.
     """
-    study = make_study(Arrays(X, subject_axis, mask, labels), y, Z, n_jobs, groups=groups)
-    method = make_method("pqtr", u, ridge=ridge, ties=ties)
+    estimator, taus = given_method(method, {"u": u, **options}), quantile_levels(tau)
+    arrays, (y, names) = Arrays(X, subject_axis, mask, labels), coded(y)
+    study = make_study(arrays, y, Z, n_jobs, weights, groups=groups)
     draws = make_draws("replicates", replicates, groups, seed)
     with watched(study.problem, "bootstrap", progress) as problem:
-        described = _core.bootstrap(problem, quantile_levels(tau), method, draws)
-    fits = build_fits([found.pop("fit") for found in described], study, stacklevel=3)
-    pairs = zip(fits, described, strict=True)
-    results = [Bootstrap(fit, **found, replicates=draws.number) for fit, found in pairs]
+        described = _core.bootstrap(problem, taus, estimator, draws)
+    fitted = [found.pop("fit") for found in described]
+    fits: Iterable[Fit | DistributionFit]
+    if estimator.name == "pqtr_distribution":
+        fits = [build_distribution(fitted[0], study, names, stacklevel=3)] * len(taus)
+    else:
+        fits = build_fits(fitted, study, stacklevel=3)
+    each = zip(fits, taus, described, strict=True)
+    results = [
+        Bootstrap(fit, level, **found, replicates=draws.number) for fit, level, found in each
+    ]
+    warn_of_wild(results[0].trust, 2)
     if failures := results[0].failures:
         message = f"{failures} of {draws.number} resamples could not be fitted and were left out"
         warnings.warn(message, FitWarning, stacklevel=2)

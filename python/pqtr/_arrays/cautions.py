@@ -23,14 +23,23 @@ def subject_list(subjects: Sequence[int]) -> str:
     return f"subject{'s' * (len(subjects) > 1)} {named}{more}"
 
 
-def trust_notes(trust: Floats) -> list[str]:
-    wild = np.flatnonzero(trust < 0.5).tolist()
+def _distrusted(trust: Floats | None) -> list[int]:
+    return [] if trust is None else np.flatnonzero(trust < 0.5).tolist()
+
+
+def trust_notes(trust: Floats | None) -> list[str]:
+    wild = _distrusted(trust)
     return [f"Far from the others, and given little weight: {subject_list(wild)}."] if wild else []
+
+
+def warn_of_wild(trust: Floats | None, stacklevel: int) -> None:
+    if subjects := _distrusted(trust):
+        warnings.warn(wild(subjects, True), FitWarning, stacklevel=stacklevel + 1)
 
 
 def wild(subjects: Sequence[int], is_resisted: bool) -> str:
     effect = (
-        "The fit gives such subjects little weight (see its trust)"
+        "Such subjects get little weight (see the result's trust)"
         if is_resisted
         else "One such subject can take over this fit; pqtr_refined resists them"
     )

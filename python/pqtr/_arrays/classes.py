@@ -6,11 +6,19 @@ import numpy as np
 
 from .._common.arguments import Floats, as_array, is_number, labels
 from .._common.columns import read_column
+from .._records import Observations
 
 MOST_CLASSES = 12
 
 
-def class_names(y: Any) -> list[Any] | None:
+def coded(y: Any) -> tuple[Any, list[Any] | None]:
+    """`y` with any names as their places in order, and those names."""
+    if isinstance(y, Observations) or (names := _class_names(y)) is None:
+        return y, None
+    return Observations(class_codes(y, names), labelled=y), names
+
+
+def _class_names(y: Any) -> list[Any] | None:
     """The names in their order, or None if `y` holds numbers."""
     if isinstance(y, str) or as_array("y", y).dtype.kind not in "OUST":
         return None

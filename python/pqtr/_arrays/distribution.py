@@ -9,7 +9,7 @@ from .._common.report import warn_about
 from .._records import Observations
 from .._sources.scans import SubjectAxis
 from .cautions import warn_of
-from .classes import class_codes, class_names
+from .classes import coded
 from .distribution_fit import DistributionFit
 from .methods import make_method
 from .problem import Arrays, Study, make_split, make_study
@@ -45,9 +45,7 @@ def pqtr_distribution(
     X, Z, nfolds, folds, groups, seed, subject_axis, mask, weights, labels, n_jobs, progress
         As in `pqtr_cv`.
     """
-    names = None if isinstance(y, Observations) else class_names(y)
-    if names is not None:
-        y = Observations(class_codes(y, names), labelled=y)
+    y, names = coded(y)
     arrays = Arrays(X, subject_axis, mask, labels)
     study = make_study(arrays, y, Z, n_jobs, weights, folds=folds, groups=groups)
     method, split = make_method("pqtr_distribution"), make_split(nfolds, folds, groups, seed)

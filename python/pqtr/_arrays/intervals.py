@@ -96,6 +96,7 @@ def prediction_intervals(
     seed: int = 0,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -109,7 +110,7 @@ def prediction_intervals(
     """
     estimator, coverage = given_method(method, options), probability("coverage", coverage)
     arrays = Arrays(X, subject_axis, mask, labels)
-    study = make_study(arrays, y, Z, n_jobs, folds=folds, groups=groups)
+    study = make_study(arrays, y, Z, n_jobs, weights, folds=folds, groups=groups)
     split = make_split(_FOLDS if nfolds is None else nfolds, folds, groups, seed)
     if nfolds is None:
         units = len(set(split.groups)) if split.groups else len(study.problem.y)
@@ -123,5 +124,5 @@ def prediction_intervals(
         fits = DistributionLevels(build_distribution(described[0], study, None, 3), taus)
     else:
         fits = build_fits(described, study, stacklevel=3)
-    validation = build_validation(found.pop("validation"), estimator, fits.tau, study)
+    validation = build_validation(found.pop("validation"), estimator, fits.tau, study, split)
     return PredictionIntervals(coverage, fits, validation, **found)

@@ -18,13 +18,16 @@ OWN_OPTIONS = {
 _STRICT = {"share": False, "strict": True}
 
 
-class MethodOptions(TypedDict, total=False):
-    u: Dimensions | None
+class SolverOptions(TypedDict, total=False):
     u_grid: Iterable[Dimensions] | None
     ridge: float | Iterable[float]
     ties: Ties
     maxit: int
     tol: float
+
+
+class MethodOptions(SolverOptions, total=False):
+    u: Dimensions | None
 
 
 def make_method(

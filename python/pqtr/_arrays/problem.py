@@ -61,7 +61,8 @@ def make_study(
     )
     covariates, z = training_covariates(Z, scans.size)
     weights = None if weights is None else vector("weights", weights)
-    problem = Problem(scans, seen.y, z, weights, thread_count(n_jobs), seen.event, seen.entry)
+    neighbours, threads = scans.geometry.neighbours(len(scans.shape)), thread_count(n_jobs)
+    problem = Problem(scans, seen.y, z, weights, threads, seen.event, seen.entry, neighbours)
     return Study(problem, covariates, scans.geometry)
 
 

@@ -46,8 +46,8 @@ class Cluster:
         parts = _compute(self._each(_scores, centre, sets))
         return [np.concatenate(rows) for rows in zip(*parts, strict=True)]
 
-    def inner_products(self, centre: Floats, arrays: list[Floats]) -> Floats:
-        return np.concatenate(_compute(self._each(_products, centre, arrays)))
+    def inner_products(self, centre: Floats, arrays: list[Floats], squared: bool) -> Floats:
+        return np.concatenate(_compute(self._each(_products, centre, arrays, squared)))
 
 
 def _compute(tasks: list[Any]) -> Any:
@@ -84,5 +84,7 @@ def _scores(subjects: Any, rows: slice, centre: Floats, sets: list[list[Floats]]
     return _core.partition_scores(subjects, rows.start, centre, sets)
 
 
-def _products(subjects: Any, rows: slice, centre: Floats, arrays: list[Floats]) -> Floats:
-    return _core.partition_products(subjects, rows.start, centre, arrays)
+def _products(
+    subjects: Any, rows: slice, centre: Floats, arrays: list[Floats], squared: bool
+) -> Floats:
+    return _core.partition_products(subjects, rows.start, centre, arrays, squared)

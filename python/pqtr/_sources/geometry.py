@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._common.arguments import Floats, is_several, same_labels
+from .._records import Neighbours
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -106,6 +107,14 @@ class Geometry:
                     f"{what} and {expected} label axis {axis} differently; put them in one order"
                 )
 
+    def neighbours(self, order: int, kind: str | None = None) -> Neighbours:
+        """An image's further axes, such as time, are no part of its grid."""
+        if kind == "edges":
+            return Neighbours(kind)
+        if self.space is not None:
+            return Neighbours("grid", tuple(range(min(order, 3))))
+        return Neighbours(kind or "natural", tuple(range(order)))
+
     def axis_labels(self, axis: int) -> Labels:
         return (self.labels and self.labels[axis]) or (self.keys and self.keys[axis]) or None
 
@@ -127,7 +136,7 @@ class Geometry:
                 at if (own := self.axis_labels(k)) is None else own[at] for k, at in enumerate(cell)
             )
             name = f"({', '.join(map(str, shown))})"
-            rows.append((name, *(float(values[cell]) for values in columns.values())))
+            rows.append((name, *(values[cell].item() for values in columns.values())))
         return rows
 
     def table(self, cells: tuple[Indices, ...], columns: dict[str, Floats]) -> DataFrame:

@@ -66,10 +66,32 @@ impl Remote for Cluster {
         centre: ArrayViewD<f64>,
         arrays: &[ArrayViewD<f64>],
     ) -> pqtr::Result<Array2<f64>> {
+        self.rows(centre, arrays, false)
+    }
+
+    fn squared_distances(
+        &self,
+        centre: ArrayViewD<f64>,
+        weights: &[ArrayViewD<f64>],
+    ) -> Option<pqtr::Result<Array2<f64>>> {
+        Some(self.rows(centre, weights, true))
+    }
+}
+
+impl Cluster {
+    fn rows(
+        &self,
+        centre: ArrayViewD<f64>,
+        arrays: &[ArrayViewD<f64>],
+        squared: bool,
+    ) -> pqtr::Result<Array2<f64>> {
         reading(|py| {
             let arrays: Vec<_> = arrays.iter().map(|array| array.to_pyarray(py)).collect();
-            let found =
-                self.0.call_method1(py, "inner_products", (centre.to_pyarray(py), arrays))?;
+            let found = self.0.call_method1(
+                py,
+                "inner_products",
+                (centre.to_pyarray(py), arrays, squared),
+            )?;
             Ok(owned(vec![found.extract(py)?]).remove(0))
         })
     }

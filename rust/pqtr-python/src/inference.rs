@@ -1,13 +1,15 @@
 //! Tests, the bootstrap, validation and prediction intervals.
 
-use numpy::{IntoPyArray, PyArray2};
+use ndarray::IxDyn;
+use numpy::{IntoPyArray, PyArray2, PyArrayDyn};
 use pqtr::{Control, PermutationTest, RefinedOptions, Validation};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arrays::Matrix;
+use crate::arrays::{Held, Matrix, Tensor};
+use crate::errors::to_python;
 use crate::methods::{AnyMethod, Described, Fields, boxed, describe, labels, with_method};
-use crate::problem::{Draws, MANY_FITS, Problem, Split};
+use crate::problem::{Draws, Layout, MANY_FITS, Problem, Split};
 
 fn describe_test(py: Python<'_>, test: PermutationTest) -> PyResult<Fields<'_>> {
     let fields = PyDict::new(py);
@@ -16,6 +18,8 @@ fn describe_test(py: Python<'_>, test: PermutationTest) -> PyResult<Fields<'_>> 
     fields.set_item("cell_p_values", test.cell_p_values.into_pyarray(py))?;
     fields.set_item("cell_q_values", test.cell_q_values.into_pyarray(py))?;
     fields.set_item("uncorrected_p_values", test.uncorrected_p_values.into_pyarray(py))?;
+    fields.set_item("cluster_p_values", test.cluster_p_values.map(|own| own.into_pyarray(py)))?;
+    fields.set_item("trust", test.trust.into_pyarray(py))?;
     fields.set_item("scheme", test.scheme.name())?;
     fields.set_item("dropped", test.dropped_covariates)?;
     Ok(fields)
@@ -47,19 +51,38 @@ pub(crate) fn difference_test(
     describe_test(py, test)
 }
 
+#[pyfunction]
+pub(crate) fn connected_cells(
+    py: Python<'_>,
+    map: Tensor,
+    chosen: Held<bool, IxDyn>,
+    neighbours: Layout,
+) -> PyResult<Bound<'_, PyArrayDyn<usize>>> {
+    Ok(pqtr::connected_cells(map.view(), chosen.view(), &neighbours.0)
+        .map_err(to_python)?
+        .into_pyarray(py))
+}
+
 #[derive(IntoPyObject)]
 struct Effect {
     estimate: f64,
     std_error: f64,
     degrees_of_freedom: f64,
+    bias: f64,
     withheld: Option<&'static str>,
 }
 
 impl From<&pqtr::Effect> for Effect {
     fn from(
-        &pqtr::Effect { estimate, std_error, degrees_of_freedom, withheld }: &pqtr::Effect,
+        &pqtr::Effect { estimate, std_error, degrees_of_freedom, bias, withheld }: &pqtr::Effect,
     ) -> Self {
-        Self { estimate, std_error, degrees_of_freedom, withheld: withheld.map(|why| why.name()) }
+        Self {
+            estimate,
+            std_error,
+            degrees_of_freedom,
+            bias,
+            withheld: withheld.map(|why| why.name()),
+        }
     }
 }
 
@@ -79,19 +102,21 @@ pub(crate) fn bootstrap(
                 .map(|one| {
                     (
                         Box::new(one.fit) as Box<dyn Described>,
-                        (one.std_errors, one.sign_stability, one.failures, one.effects),
+                        (one.std_errors, one.sign_stability, one.failures, one.effects, one.trust),
                     )
                 })
                 .unzip())
         })
     })?;
     let mut described = Vec::new();
-    for (fit, (std_errors, stability, failures, effects)) in describe(py, fits)?.iter().zip(spreads)
+    for (fit, (std_errors, stability, failures, effects, trust)) in
+        describe(py, fits)?.iter().zip(spreads)
     {
         let fields = PyDict::new(py);
         fields.set_item("fit", fit)?;
         fields.set_item("std_errors", std_errors.into_pyarray(py))?;
         fields.set_item("sign_stability", stability.into_pyarray(py))?;
+        fields.set_item("trust", trust.into_pyarray(py))?;
         fields.set_item("failures", failures)?;
         fields.set_item("_effects", effects.iter().map(Effect::from).collect::<Vec<_>>())?;
         described.push(fields);
@@ -106,13 +131,35 @@ struct Performance {
     baseline_loss: f64,
     gain: f64,
     below: f64,
+    absolute_error: f64,
+    correlation: f64,
+    concordance: f64,
 }
 
 impl From<&pqtr::Performance> for Performance {
     fn from(
-        &pqtr::Performance { subjects, loss, baseline_loss, gain, below, .. }: &pqtr::Performance,
+        &pqtr::Performance {
+            subjects,
+            loss,
+            baseline_loss,
+            gain,
+            below,
+            absolute_error,
+            correlation,
+            concordance,
+            ..
+        }: &pqtr::Performance,
     ) -> Self {
-        Self { subjects, loss, baseline_loss, gain, below }
+        Self {
+            subjects,
+            loss,
+            baseline_loss,
+            gain,
+            below,
+            absolute_error,
+            correlation,
+            concordance,
+        }
     }
 }
 
@@ -121,6 +168,7 @@ fn describe_validation<'py>(py: Python<'py>, found: &Validation) -> PyResult<Fie
     let fields = PyDict::new(py);
     fields.set_item("_overall", each(&found.overall))?;
     fields.set_item("_by_fold", found.by_fold.iter().map(each).collect::<Vec<_>>())?;
+    fields.set_item("_influence", PyArray2::from_array(py, &found.influence))?;
     fields.set_item("_us", &found.u)?;
     fields.set_item("_predictions", PyArray2::from_array(py, &found.predictions))?;
     fields.set_item("folds", labels(py, &found.folds))?;
@@ -135,16 +183,31 @@ pub(crate) fn cross_validate(
     taus: Vec<f64>,
     method: AnyMethod,
     split: Split,
+    repeats: usize,
 ) -> PyResult<Fields<'_>> {
     let found = problem.run(py, MANY_FITS, move |data, control| {
-        with_method!(method, control, |method| pqtr::cross_validate(
+        with_method!(method, control, |method| pqtr::cross_validate_repeatedly(
             data,
             &taus,
             method,
-            &split.into()
+            &split.into(),
+            repeats
         ))
     })?;
     describe_validation(py, &found)
+}
+
+/// The standard error and the degrees of freedom for each column.
+#[pyfunction]
+pub(crate) fn gain_errors(influence: Matrix) -> Vec<[f64; 2]> {
+    let gain = |column| pqtr::bindings::gain_from_influence(0.0, column);
+    influence
+        .view()
+        .columns()
+        .into_iter()
+        .map(gain)
+        .map(|own| [own.std_error, own.degrees_of_freedom])
+        .collect()
 }
 
 /// [`pqtr::PredictionIntervals`] of any method.

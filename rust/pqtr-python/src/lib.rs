@@ -26,7 +26,8 @@ mod _core {
     use crate::fits::{fit, predict, project, tucker, uncross};
     #[pymodule_export]
     use crate::inference::{
-        bootstrap, cross_validate, difference_test, permutation_test, prediction_intervals, widen,
+        bootstrap, connected_cells, cross_validate, difference_test, gain_errors, permutation_test,
+        prediction_intervals, widen,
     };
     #[pymodule_export]
     use crate::partitions::{add_totals, partition_products, partition_scores, partition_totals};

@@ -89,10 +89,12 @@ pub(crate) fn partition_products(
     first: usize,
     centre: Tensor,
     arrays: Vec<Tensor>,
+    squared: bool,
 ) -> PyResult<Bound<'_, PyAny>> {
     let arrays: Vec<_> = arrays.iter().map(Tensor::view).collect();
     let products = on_partition(py, &x, first, |x, control| {
-        tensor::inner_products(x, centre.view(), &arrays, control)
+        let pass = if squared { tensor::squared_distances } else { tensor::inner_products };
+        pass(x, centre.view(), &arrays, control)
     })?;
     Ok(products.into_pyarray(py).into_any())
 }

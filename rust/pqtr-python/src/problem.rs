@@ -1,7 +1,7 @@
 //! The arguments of a call on arrays, as the Python layer's records hold them.
 
-use ndarray::Ix1;
-use pqtr::{Control, Data, Folds, Resampling};
+use ndarray::{Ix1, Ix2};
+use pqtr::{Control, Data, Folds, Neighbours, Resampling, Scheme};
 use pyo3::prelude::*;
 
 use crate::arrays::{Held, Matrix, Vector};
@@ -21,6 +21,7 @@ pub(crate) struct Problem {
     entry: Option<Vector>,
     n_jobs: Option<isize>,
     watcher: Option<Py<PyAny>>,
+    neighbours: Layout,
 }
 
 impl Problem {
@@ -34,7 +35,9 @@ impl Problem {
         let brief = self.x.is_brief(fits, self.z.view().ncols());
         run_watched(py, self.n_jobs, brief, self.watcher.take(), move |control| {
             self.x.with_source(&control.clone(), |x| {
-                let data = Data::new(x, self.y.view()).with_covariates(self.z.view());
+                let data = Data::new(x, self.y.view())
+                    .with_covariates(self.z.view())
+                    .with_neighbours(&self.neighbours.0);
                 let entry = self.entry.as_ref().map(Held::view);
                 let data =
                     self.event.as_ref().map_or(data, |event| data.with_events(event.view(), entry));
@@ -65,10 +68,34 @@ pub(crate) struct Draws {
     number: usize,
     groups: Option<Vec<usize>>,
     seed: u64,
+    scheme: Option<String>,
+    clusters: bool,
 }
 
 impl From<Draws> for Resampling {
-    fn from(Draws { number, groups, seed }: Draws) -> Self {
-        Self { count: number, groups, seed }
+    fn from(Draws { number, groups, seed, scheme, clusters }: Draws) -> Self {
+        let scheme = Scheme::ALL.into_iter().find(|own| Some(own.name()) == scheme.as_deref());
+        Self { count: number, groups, seed, scheme, clusters }
+    }
+}
+
+/// From the Python layer's `Neighbours`.
+pub(crate) struct Layout(pub Neighbours);
+
+impl FromPyObject<'_, '_> for Layout {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (kind, axes, sides): (String, Vec<usize>, Option<Held<usize, Ix2>>) =
+            object.extract()?;
+        Ok(Self(match (kind.as_str(), axes.as_slice(), sides) {
+            ("grid", ..) => Neighbours::Grid(axes),
+            ("edges", ..) => Neighbours::Edges,
+            ("mesh", &[axis], Some(sides)) => Neighbours::Mesh {
+                axis,
+                sides: sides.view().outer_iter().map(|ends| [ends[0], ends[1]]).collect(),
+            },
+            _ => Neighbours::Natural,
+        }))
     }
 }

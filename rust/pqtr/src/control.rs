@@ -61,6 +61,11 @@ impl Control {
         Self { serial: self.serial || work < MIN_PARALLEL_WORK, ..self.clone() }
     }
 
+    /// The control for whole fits to so many `values`, which run side by side only if they are small.
+    pub(crate) fn side_by_side(&self, values: usize) -> Self {
+        Self { serial: self.serial || values > 1 << 22, ..self.clone() }
+    }
+
     /// For the inner calls of one that counts its own steps.
     pub(crate) fn without_progress(&self) -> Self {
         Self { progress: None, ..self.clone() }

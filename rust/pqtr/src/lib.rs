@@ -35,6 +35,7 @@ mod optimise;
 mod partial;
 pub mod qest;
 mod quantile;
+mod recommended;
 mod refined;
 mod rq;
 mod special;
@@ -53,21 +54,22 @@ pub use ensemble::{Prior, Target, Trial};
 pub use error::{Error, External, Place, Result};
 pub use inference::{
     Bootstrap, Effect, Performance, PermutationTest, PredictionIntervals, Resampling, Scheme,
-    Validation, Withheld, bootstrap, cross_validate, difference_test, permutation_test,
-    prediction_intervals,
+    Validation, Withheld, bootstrap_with, connected_cells, cross_validate,
+    cross_validate_repeatedly, difference_test, permutation_test, prediction_intervals,
 };
 pub use method::{Caution, Fit, Fitted, Method, Model, Replicate, predict_quantiles};
 pub use ndarray;
 pub use partial::{Candidate, CvFit, CvOptions, Options, Ties, fit, fit_cv, fit_quantiles};
 pub use quantile::{QuantileFit, Solver, check_loss, quantile_regression};
+pub use recommended::bootstrap;
 pub use refined::{RefinedFit, RefinedOptions, fit_refined};
 pub use rq::{RqFit, RqOptions, rq};
 pub use study::{Data, Folds};
-pub use tensor::{Masked, Source, Subjects};
+pub use tensor::{Masked, Neighbours, Source, Subjects};
 pub use wald::{JointWald, Wald};
 
 /// For bindings, which keep a result's arrays in another language's objects.
 pub mod bindings {
-    pub use crate::inference::widen;
+    pub use crate::inference::{gain_from_influence, widen};
     pub use crate::method::{Predictor, predict_from_parts, uncross};
 }

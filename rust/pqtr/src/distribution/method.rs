@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis, aview1};
 
 use super::fit::{DistributionFit, DistributionOptions, fit_distribution};
 use crate::checks::check_taus;
@@ -29,6 +29,10 @@ impl Fitted for DistributionLevel {
             "one whose quantiles are linear in the array",
             "the distribution model",
         ))
+    }
+
+    fn coef(&self) -> &ArrayD<f64> {
+        &self.fit.coef
     }
 }
 
@@ -63,5 +67,19 @@ impl Method for DistributionOptions {
         let first = levels.first().ok_or_else(|| invalid("fits", "at least one", "none"))?;
         let taus: Vec<f64> = levels.iter().map(|level| level.tau).collect();
         first.fit.model.predict(x, z, &self.control)?.quantiles(&taus)
+    }
+
+    fn exceedance(
+        &self,
+        levels: &[DistributionLevel],
+        x: &dyn Source,
+        z: Option<ArrayView2<f64>>,
+        value: f64,
+    ) -> Result<Option<Array1<f64>>> {
+        let Some(model) = levels.first().map(|level| &level.fit.model) else { return Ok(None) };
+        let value = value.min(model.horizon.unwrap_or(value));
+        Ok(Some(
+            model.predict(x, z, &self.control)?.survival(aview1(&[value]))?.remove_axis(Axis(1)),
+        ))
     }
 }

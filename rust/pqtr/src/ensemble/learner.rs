@@ -169,6 +169,16 @@ impl<'a> Learner<'a> {
         Ok(self.combine(&families, &contest.weights(self.adjustment, |k| limits[k])))
     }
 
+    /// Held-out predictions of the mean of `target`, with no maps.
+    pub(crate) fn held_out_mean(&self, target: ArrayView1<f64>) -> Result<Array1<f64>> {
+        let (adjustment, cleared) = (self.adjustment, &self.adjustment.cleared(target));
+        let families: Vec<_> =
+            self.ridges.iter().map(|ridge| ridge.fit(adjustment, cleared).0).collect();
+        let indices = held_out(&families);
+        let contest = Contest::new(adjustment, cleared, &rows(&indices), Loss::Squared)?;
+        Ok(times_vector(indices.t(), contest.weights(adjustment, |_| 1.0).view()))
+    }
+
     /// Each sample's products of the cells with what the covariates leave of `target`.
     fn crosses(&self, target: &Array1<f64>) -> Result<Array2<f64>> {
         let mut weights = &self.cohort.masses * self.adjustment.cleared(target.view());

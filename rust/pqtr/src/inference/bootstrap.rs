@@ -1,10 +1,12 @@
 //! The spread of the whole fit over resamples of the subjects.
 
-use ndarray::{Array1, ArrayD, Zip};
+use ndarray::{Array1, Array2, ArrayD, Zip};
 use rand::RngExt;
 
-use super::effects::{Effect, Effects};
+use super::effects::{Effect, effects};
 use super::resampling::Resampling;
+use super::survey::Survey;
+use crate::checks::check_taus;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::largest;
 use crate::method::{Fit, Fitted, Method, Replicate};
@@ -13,7 +15,7 @@ use crate::tensor::{batch_size, cells};
 
 const FEWEST_GROUPS: usize = 5;
 
-/// The result of [`bootstrap`] at one level.
+/// The result of [`bootstrap`](crate::bootstrap) at one level.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Bootstrap<F = Fit> {
@@ -26,6 +28,8 @@ pub struct Bootstrap<F = Fit> {
     pub sign_stability: ArrayD<f64>,
     /// The cross-fitted effect of each covariate.
     pub effects: Vec<Effect>,
+    /// The factor on each subject's weight: 1, unless its array lies far from the others.
+    pub trust: Array1<f64>,
     /// The replicates that could not be fitted, and were left out.
     pub failures: usize,
 }
@@ -33,28 +37,23 @@ pub struct Bootstrap<F = Fit> {
 /// Sums over replicates. Coefficients enter as changes from the fit's, in units of its largest.
 struct Running<F> {
     fit: F,
-    coef: ArrayD<f64>,
     unit: f64,
     changes: ArrayD<f64>,
     squares: ArrayD<f64>,
     agreements: ArrayD<f64>,
-    /// For each subject, over the replicates that did not draw it.
-    held_out: Array1<f64>,
-    absences: Array1<f64>,
 }
 
-/// Refits everything, tuning included, to resamples of the subjects or of whole groups.
-///
-/// For [`Options`](crate::Options), a batch of replicates shares two passes over the arrays.
-pub fn bootstrap<M: Method>(
+/// As [`bootstrap`](crate::bootstrap), with another method for the `nuisance` fits behind the covariates' effects.
+pub fn bootstrap_with<M: Method>(
     data: &Data,
     taus: &[f64],
     resampling: &Resampling,
     method: &M,
+    nuisance: &impl Method,
 ) -> Result<Vec<Bootstrap<M::Fit>>> {
-    let control = &data.checked(taus, 1 << 8, method.control())?;
+    check_taus(taus)?;
+    let control = &data.checked_with_events(taus.len() << 8, method.control())?;
     let method = &method.with_control(control.without_progress());
-    data.refuse_weights()?;
     let groups = &resampling.checked_groups("replicates", data.y.len())?;
     if groups.len() < FEWEST_GROUPS {
         let (argument, what) = match resampling.groups {
@@ -64,9 +63,13 @@ pub fn bootstrap<M: Method>(
         return Err(invalid(argument, format!("at least {FEWEST_GROUPS} {what}"), groups.len()));
     }
     let folds = &resampling.folds(groups.len());
+    let mean = |weights: &Array1<f64>| Array2::ones((1, weights.len()));
+    let trust = &control.enter(|| Survey::new(data, mean, control))?.trust;
+    let masses = &(data.masses_or_ones() * trust);
+    let data = &data.with_masses(masses.view());
     let fits = method.fit(data, taus, folds)?;
-    let (levels, scores) = (taus.len(), fits[0].linear()?.model.core.len());
-    let mut running = fits.into_iter().map(Running::new).collect::<Result<Vec<_>>>()?;
+    let (levels, scores) = (taus.len(), fits[0].linear().map_or(1, |own| own.model.core.len()));
+    let mut running: Vec<_> = fits.into_iter().map(Running::new).collect();
     let one =
         Workload { samples: 1, levels, scores, more: resampling.count * (8 + 2 * data.z.ncols()) };
     let batch = batch_size(data.x, resampling.count, one.each(data) as usize);
@@ -76,12 +79,13 @@ pub fn bootstrap<M: Method>(
         let mut failures = Vec::new();
         for first in (0..resampling.count).step_by(batch) {
             let draws = first..resampling.count.min(first + batch);
-            let counts: Vec<_> = draws.map(|draw| counts(groups, resampling, draw)).collect();
+            let counts: Vec<_> =
+                draws.map(|draw| counts(groups, resampling, draw) * masses).collect();
             let replicates = refit(&counts, &|counts| method.refit(data, taus, folds, counts))?;
-            for (replicate, counts) in replicates.into_iter().zip(&counts) {
+            for replicate in replicates {
                 match replicate {
                     Ok(levels) => {
-                        running.iter_mut().zip(levels).for_each(|(sums, one)| sums.add(one, counts))
+                        running.iter_mut().zip(levels).for_each(|(sums, one)| sums.add(one))
                     }
                     Err(error) if error.is_fatal() => return Err(error),
                     Err(error) => failures.push(error),
@@ -93,11 +97,15 @@ pub fn bootstrap<M: Method>(
             }
             control.advance(1);
         }
-        let effects = Effects::new(data, groups, resampling, method)?;
-        let results =
-            control.map(running, |sums| sums.finish(&effects, resampling.count, failures.len()));
+        let nuisance = &nuisance.with_control(control.without_progress());
+        let effects = effects(data, taus, groups, resampling, nuisance)?;
         control.advance(1);
-        results
+        let finish = |(sums, effects): (Running<M::Fit>, _)| {
+            let (std_errors, sign_stability) = sums.spread(resampling.count - failures.len());
+            let (trust, failures) = (trust.clone(), failures.len());
+            Bootstrap { fit: sums.fit, std_errors, sign_stability, effects, trust, failures }
+        };
+        Ok(running.into_iter().zip(effects).map(finish).collect())
     })
 }
 
@@ -130,40 +138,26 @@ fn refit(
 }
 
 impl<F: Fitted> Running<F> {
-    fn new(fit: F) -> Result<Self> {
-        let Fit { model, fitted, .. } = fit.linear()?;
-        let (zeros, none) = (&model.coef * 0.0, Array1::zeros(fitted.len()));
-        let unit = largest(cells(&model.coef)).max(f64::MIN_POSITIVE);
-        let (changes, squares, held_out) = (zeros.clone(), zeros.clone(), none.clone());
-        let coef = model.coef.clone();
-        Ok(Self { fit, coef, unit, changes, squares, agreements: zeros, held_out, absences: none })
+    fn new(fit: F) -> Self {
+        let (zeros, unit) = (fit.coef() * 0.0, largest(cells(fit.coef())).max(f64::MIN_POSITIVE));
+        Self { fit, unit, changes: zeros.clone(), squares: zeros.clone(), agreements: zeros }
     }
 
-    fn add(&mut self, Replicate { coef, latent }: Replicate, counts: &Array1<f64>) {
-        let (scale, mean) = (1.0 / self.unit, latent.mean().unwrap_or(0.0));
+    fn add(&mut self, Replicate { coef }: Replicate) {
+        let scale = 1.0 / self.unit;
         let sums = Zip::from(&mut self.changes).and(&mut self.squares).and(&mut self.agreements);
-        sums.and(&coef).and(&self.coef).for_each(|changes, squares, agreements, new, old| {
+        sums.and(&coef).and(self.fit.coef()).for_each(|changes, squares, agreements, new, old| {
             let (new, old) = (new * scale, old * scale);
             *changes += new - old;
             *squares += (new - old) * (new - old);
             *agreements += f64::from(new * old > 0.0);
         });
-        for subject in (0..counts.len()).filter(|&subject| counts[subject] == 0.0) {
-            self.held_out[subject] += latent[subject] - mean;
-            self.absences[subject] += 1.0;
-        }
     }
 
-    fn finish(self, effects: &Effects, replicates: usize, failures: usize) -> Result<Bootstrap<F>> {
-        let count = (replicates - failures) as f64;
-        let variances = (self.squares - self.changes.pow2() / count) / (count - 1.0);
-        let held_out = self.held_out / self.absences.mapv(|absences| absences.max(1.0));
-        Ok(Bootstrap {
-            std_errors: variances.mapv(|variance| self.unit * variance.max(0.0).sqrt()),
-            sign_stability: self.agreements / count,
-            effects: effects.at(self.fit.linear()?.model.tau, &held_out)?,
-            fit: self.fit,
-            failures,
-        })
+    /// The standard errors, and the stability of the signs.
+    fn spread(&self, replicates: usize) -> (ArrayD<f64>, ArrayD<f64>) {
+        let count = replicates as f64;
+        let variances = (&self.squares - self.changes.pow2() / count) / (count - 1.0);
+        (variances.mapv(|variance| self.unit * variance.max(0.0).sqrt()), &self.agreements / count)
     }
 }

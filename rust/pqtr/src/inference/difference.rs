@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, Axis};
 
 use super::permutation::{PermutationTest, Tester};
 use super::resampling::Resampling;
-use super::shuffles::Scheme;
+use super::scheme::Scheme;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::add_scaled;
 use crate::method::Method;
@@ -47,11 +47,12 @@ pub fn difference_test(
     for (&tau, place) in taus.iter().zip(places) {
         let RankScores { scores, residuals } =
             sample.rank_scores(tau, Solver::default(), control)?;
-        let sparsity = sparsity(residuals, None, tau);
+        let sparsity = sparsity(sample.unweighted(&residuals), sample.masses.as_deref(), tau);
         if sparsity <= 0.0 {
             return Err(Error::NoSignal("the outcomes are all tied around one of the levels"));
         }
-        let centred: Vec<f64> = scores.into_iter().map(|score| score - (1.0 - tau)).collect();
+        let centred =
+            sample.scattered(scores.into_iter().map(|score| score - (1.0 - tau)), left.len());
         add_scaled(
             &mut contrast,
             (place - middle) * sparsity / *unit.get_or_insert(sparsity),
@@ -75,11 +76,12 @@ fn without_shift(
     let mut shifts = Array2::zeros((SPLITS as usize, data.y.len()));
     for (mut shift, split) in shifts.outer_iter_mut().zip(0..) {
         folds.seed = seed.wrapping_mul(SPLITS).wrapping_add(split);
-        shift.assign(&method.held_out(data, &folds)?);
+        shift.assign(&method.held_out(data, &[0.5], &folds)?.column(0));
     }
     let mut left = &data.y - shifts.sum_axis(Axis(0)) / SPLITS as f64;
     let sample = Sample::everyone(&Data { y: left.view(), ..*data }, method.control())?;
     let residuals = sample.rank_scores(0.5, Solver::default(), method.control())?.residuals;
+    let residuals = sample.scattered(sample.unweighted(&residuals), left.len());
     let noise = NORMAL_SPREAD * typical_size(residuals.len(), |i| residuals[i]);
     let errors = (shifts / noise).var_axis(Axis(0), 1.0) * (folds.count - 1) as f64;
     for ((left, residual), error) in left.iter_mut().zip(residuals).zip(errors) {

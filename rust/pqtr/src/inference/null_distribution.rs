@@ -91,11 +91,7 @@ impl NullDistribution {
 
     /// The fraction of draws whose sum of squares (0) or largest size (1) reaches a value.
     fn tail(&self, summary: usize) -> impl Fn(f64) -> f64 {
-        let mut sorted: Vec<f64> = self.summaries.iter().map(|both| both[summary]).collect();
-        sorted.sort_unstable_by(|a, b| b.total_cmp(a));
-        move |value| {
-            sorted.partition_point(|&other| other >= TIE * value) as f64 / sorted.len() as f64
-        }
+        tail(self.summaries.iter().map(|both| both[summary]).collect())
     }
 
     /// The sum of squares finds a diffuse effect and the maximum a focal one. The product of their
@@ -130,6 +126,12 @@ impl NullDistribution {
         }
         bins().map(|bin| rates[bin]).collect()
     }
+}
+
+/// The fraction of `draws` that reach a value.
+pub(super) fn tail(mut draws: Vec<f64>) -> impl Fn(f64) -> f64 {
+    draws.sort_unstable_by(|a, b| b.total_cmp(a));
+    move |value| draws.partition_point(|&other| other >= TIE * value) as f64 / draws.len() as f64
 }
 
 fn bin(scaled: f64) -> usize {

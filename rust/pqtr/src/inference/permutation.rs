@@ -1,20 +1,20 @@
 //! Does the array matter at a quantile, given the covariates, and where?
 
-use ndarray::{Array2, ArrayD, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayD, Axis, s};
 
-use super::null_distribution::NullDistribution;
+use super::clusters::Enhancement;
+use super::hazards::Hazards;
+use super::null_distribution::{NullDistribution, tail};
 use super::resampling::Resampling;
-use super::shuffles::{Scheme, Shuffler};
-use crate::checks::check_memory;
+use super::scheme::Scheme;
+use super::shuffles::{Shuffler, design};
+use super::survey::{Survey, weighted_sums};
+use crate::checks::{check_memory, check_taus};
 use crate::control::Control;
-use crate::error::{Error, Result};
-use crate::linalg::largest;
+use crate::error::{Error, Result, invalid};
 use crate::quantile::Solver;
 use crate::study::{Data, Sample};
-use crate::tensor::{AxisOrder, TotalsRequest, batch_size, totals};
-
-/// A cell is idle if the covariates leave less than this fraction of its sum of squares.
-const EXPLAINED: f64 = 1e-11;
+use crate::tensor::batch_size;
 
 /// The result of a test. A cell's p-values are for its own association with the outcome, and not
 /// for its entry in the coefficient array.
@@ -31,6 +31,11 @@ pub struct PermutationTest {
     pub cell_q_values: ArrayD<f64>,
     /// Not corrected.
     pub uncorrected_p_values: ArrayD<f64>,
+    /// Corrected for the family-wise error, by the maximum of the threshold-free cluster enhancement, if
+    /// [`clusters`](Resampling::clusters) were asked for.
+    pub cluster_p_values: Option<ArrayD<f64>>,
+    /// The factor on each subject's weight: 1, unless its array lies far from the others.
+    pub trust: Array1<f64>,
     /// How the scores were rearranged.
     pub scheme: Scheme,
     /// The covariates that the intercept and the other covariates explain.
@@ -39,7 +44,8 @@ pub struct PermutationTest {
 
 /// Tests, at each level, whether the arrays are associated with the outcome given the covariates.
 ///
-/// It rearranges the rank scores of the covariate-only fit, and fits no coefficient array.
+/// It rearranges the rank scores of the covariate-only fit, and fits no coefficient array. For
+/// [censored](Data::with_events) times, that fit is Cox's.
 ///
 /// ```
 /// use ndarray::{Array3, Axis, s};
@@ -58,13 +64,24 @@ pub fn permutation_test(
     resampling: &Resampling,
     control: &Control,
 ) -> Result<Vec<PermutationTest>> {
-    let control = &data.checked(taus, 32, control)?;
+    check_taus(taus)?;
+    let control = &data.checked_with_events(32 * taus.len(), control)?;
     control.enter(|| {
         let tester = Tester::new(data, resampling, control)?;
         control.expect(taus.len() * tester.batches());
+        let sample = &tester.sample;
+        let hazards = data.event.map(|_| Hazards::new(data, sample, control)).transpose()?;
         let test = |&tau: &f64| {
-            let scores = tester.sample.rank_scores(tau, Solver::default(), control)?.scores;
-            tester.test(scores.into_iter().map(|score| score - (1.0 - tau)).collect())
+            tester.test(match &hazards {
+                Some(hazards) => hazards.scores(tau),
+                None => {
+                    let scores = sample.rank_scores(tau, Solver::default(), control)?.scores;
+                    sample.scattered(
+                        scores.into_iter().map(|score| score - (1.0 - tau)),
+                        data.y.len(),
+                    )
+                }
+            })
         };
         taus.iter().map(test).collect()
     })
@@ -75,14 +92,11 @@ pub(super) struct Tester<'a> {
     data: &'a Data<'a>,
     resampling: &'a Resampling,
     control: &'a Control,
-    pub sample: Sample,
+    sample: Sample,
+    survey: Survey,
     pub shuffler: Shuffler,
     /// The draws that share a pass.
     batch: usize,
-    /// The order of the cells in every flat series of them.
-    order: AxisOrder,
-    /// One over the length of what the covariates leave of each cell, or 0.
-    scales: Vec<f64>,
 }
 
 impl<'a> Tester<'a> {
@@ -91,87 +105,75 @@ impl<'a> Tester<'a> {
         resampling: &'a Resampling,
         control: &'a Control,
     ) -> Result<Self> {
-        data.refuse_weights()?;
-        let groups = resampling.checked_groups("permutations", data.y.len())?;
-        let sample = Sample::everyone(data, control)?;
-        let shuffler = Shuffler::new(sample.base(), groups, control)?;
-        let each = data.x.shape().iter().product::<usize>() + data.y.len();
-        let batch = batch_size(data.x, resampling.count + 1, each);
-        check_memory((batch.max(shuffler.fixed.count()) + 12) as f64 * each as f64)?;
-        let sums = sums(data, shuffler.fixed.transposed(), true, control)?;
-        let order = AxisOrder::of(data.x.shape(), &sums.strides()[1..]);
-        let sums = order.flatten_each(sums.view());
-        let (projections, squares) = sums.view().split_at(Axis(0), shuffler.fixed.count());
-        let mut left = squares.row(0).to_owned();
-        projections.outer_iter().for_each(|row| {
-            left.zip_mut_with(&row, |left, projection| *left -= projection * projection)
-        });
-        let scale = |(&left, &all): (&f64, &f64)| {
-            if left > EXPLAINED * all { 1.0 / left.sqrt() } else { 0.0 }
-        };
-        let scales: Vec<f64> = left.iter().zip(squares).map(scale).collect();
-        if (f64::MIN_POSITIVE * f64::EPSILON..1e-280).contains(&largest(&squares.row(0).to_vec())) {
-            return Err(Error::OutOfRange { argument: "X" });
-        } else if scales.iter().all(|&scale| scale == 0.0) {
-            return Err(Error::NoSignal("no cell of X varies once the covariates are taken out"));
+        let count = data.y.len();
+        let groups = resampling.checked_groups("permutations", count)?;
+        let scheme = resampling.scheme.unwrap_or_else(|| Scheme::suited_to(&groups, data.y));
+        if scheme == Scheme::WithinGroups && groups.len() == count {
+            return Err(invalid("groups", "groups of several subjects to permute within", "none"));
         }
-        Ok(Self { data, resampling, control, sample, shuffler, batch, order, scales })
+        let groups = if scheme == Scheme::Subjects { vec![(0..count).collect()] } else { groups };
+        let sample = Sample::everyone(data, control)?;
+
+        let cells = data.x.shape().iter().product::<usize>();
+        let batch = batch_size(data.x, resampling.count + 1, cells + count);
+        let between =
+            if scheme == Scheme::WholeGroups { sample.base().count() } else { groups.len() };
+        let trees = usize::from(resampling.clusters) * (16 + 6 * control.threads());
+        check_memory(
+            (batch + 5 * (sample.base().count() + between) + 12 + trees) as f64
+                * (cells + count) as f64,
+        )?;
+
+        let survey =
+            Survey::new(data, |weights| design(&sample, scheme, &groups, weights), control)?;
+        let (fixed, subjects) = (survey.fixed.count(), sample.y.len());
+        if fixed + 2 > subjects {
+            return Err(Error::TooManyCoefficients { coefficients: fixed + 1, subjects });
+        }
+        let shuffler = Shuffler::new(scheme, groups, &survey, survey.noise(data, control)?);
+        Ok(Self { data, resampling, control, sample, survey, shuffler, batch })
     }
 
     pub(super) fn batches(&self) -> usize {
         (self.resampling.count + 1).div_ceil(self.batch)
     }
 
-    pub(super) fn test(&self, series: Vec<f64>) -> Result<PermutationTest> {
-        let Self { data, resampling, control, shuffler, order, .. } = self;
-        let observed = shuffler.observed(series)?;
-        let mut null = NullDistribution::new(self.scales.clone(), observed.len());
-        let mut all = Array2::zeros((self.batch, observed.len()));
+    pub(super) fn test(&self, scores: Vec<f64>) -> Result<PermutationTest> {
+        let Self { data, resampling, control, shuffler, .. } = self;
+        let (Survey { order, scales, trust, .. }, shape) = (&self.survey, data.x.shape());
+        let observed = shuffler.observed(scores)?;
+        let mut null = NullDistribution::new(scales.clone(), self.sample.y.len());
+        let enhancement = || Enhancement::new(data.neighbours, shape, order, scales);
+        let mut clusters = resampling.clusters.then(enhancement).transpose()?;
+        let mut all = Array2::zeros((self.batch, data.y.len()));
         for first in (0..=resampling.count).step_by(self.batch) {
             let mut series = all.slice_mut(s![..self.batch.min(resampling.count + 1 - first), ..]);
-            control.map(
+            control.each(
                 series.axis_chunks_iter_mut(Axis(0), 16).enumerate(),
                 |(chunk, rows)| {
                     for (row, draw) in rows.into_outer_iter_mut().zip(first + 16 * chunk..) {
                         let row = row.into_slice().expect("a new array is contiguous");
-                        match draw {
-                            0 => row.copy_from_slice(&observed),
-                            _ => shuffler.draw(&observed, resampling.rng(draw), row),
-                        }
+                        shuffler.draw(&observed, (draw > 0).then(|| resampling.rng(draw)), row);
                     }
-                    Ok(())
                 },
             )?;
-            let sums = sums(data, series.view(), false, control)?;
-            null.add(order.flatten_each(sums.view()).view(), control)?;
+            let sums = weighted_sums(data, series.view(), false, control)?.sums;
+            let sums = order.flatten_each(sums.view());
+            null.add(sums.view(), control)?;
+            clusters.iter_mut().try_for_each(|own| own.add(sums.view(), control))?;
             control.advance(1);
         }
-        let shaped = |cells: Vec<f64>| order.unflatten(cells, data.x.shape());
+        let shaped = |cells: Vec<f64>| order.unflatten(cells, shape);
         Ok(PermutationTest {
             p_value: null.global_p_value(),
             cell_p_values: shaped(null.family_wise()),
             cell_q_values: shaped(null.false_discovery()),
             uncorrected_p_values: shaped(null.uncorrected()),
+            cluster_p_values: clusters.map(|own| own.shaped(tail(own.maxima.clone()), shape)),
             correlations: shaped(null.observed),
+            trust: trust.clone(),
             scheme: shuffler.scheme,
             dropped_covariates: self.sample.dropped(),
         })
     }
-}
-
-/// The sum of the arrays under each row of `series`.
-fn sums(
-    data: &Data,
-    series: ArrayView2<f64>,
-    squares: bool,
-    control: &Control,
-) -> Result<ArrayD<f64>> {
-    let none = Array2::zeros((series.ncols(), 0));
-    Ok(totals(
-        data.x,
-        TotalsRequest { sums: series.t(), grams: none.view(), squares },
-        None,
-        control,
-    )?
-    .sums)
 }

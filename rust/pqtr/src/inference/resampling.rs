@@ -3,6 +3,7 @@
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
+use super::scheme::Scheme;
 use crate::error::{Result, invalid};
 use crate::study::{Folds, number_groups};
 
@@ -17,12 +18,16 @@ pub struct Resampling {
     pub groups: Option<Vec<usize>>,
     /// The seed of the draws.
     pub seed: u64,
+    /// What a test rearranges. By default the groups' sizes decide.
+    pub scheme: Option<Scheme>,
+    /// Whether a test also judges [clusters](crate::PermutationTest::cluster_p_values) of cells.
+    pub clusters: bool,
 }
 
 impl Resampling {
     /// This many draws of independent subjects, with the seed 0.
     pub fn new(count: usize) -> Self {
-        Self { count, groups: None, seed: 0 }
+        Self { count, groups: None, seed: 0, scheme: None, clusters: false }
     }
 
     /// Checks the count, and gives the subjects of each group.

@@ -1,146 +1,151 @@
 //! Rearrangements of a series of scores that are as likely as the series, if the arrays are idle.
 
+use ndarray::{Array1, Array2, aview1};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::control::Control;
+use super::scheme::Scheme;
+use super::survey::{ROUNDING, Survey};
 use crate::error::{Error, Result};
-use crate::linalg::{Basis, Columns, add_scaled, norm};
+use crate::linalg::{Columns, lane_sums};
+use crate::study::Sample;
+use crate::tensor::cells;
 
-/// Fewer groups have too few patterns of signs to compare with each other.
-const ENOUGH_GROUPS: usize = 20;
-/// What is left of a vector of length 1 is rounding below this.
-const ROUNDING: f64 = 1e-7;
-
-/// How a test rearranges the subjects' scores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Scheme {
-    /// It permutes all subjects.
-    Subjects,
-    /// With fewer than 20 groups, it permutes within each, and ignores their differences.
-    WithinGroups,
-    /// With more, it flips the signs of whole groups, which allows any dependence within them.
-    WholeGroups,
-}
-
-impl Scheme {
-    /// The name in lower case, as the manual gives it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Subjects => "subjects",
-            Self::WithinGroups => "within groups",
-            Self::WholeGroups => "whole groups",
+/// What a test keeps its series clear of, a row for each: the covariates, and under some schemes the groups.
+pub(super) fn design(
+    sample: &Sample,
+    scheme: Scheme,
+    groups: &[Vec<usize>],
+    weights: &Array1<f64>,
+) -> Array2<f64> {
+    let (base, unit) = (sample.base(), sample.total() / sample.y.len() as f64);
+    let between = if scheme == Scheme::WholeGroups { base.count() } else { groups.len() };
+    let mut design = Array2::zeros((base.count() + between, weights.len()));
+    // The covariates' parts within and between groups are taken out separately.
+    for j in 0..base.count() {
+        let values = sample.unweighted(base.column(j)).into_iter().map(|value| value * unit);
+        let values = sample.scattered(values, weights.len());
+        let means = group_means(groups, cells(weights), &values);
+        design.row_mut(j).assign(&(&aview1(&values) - &aview1(&means)));
+        if scheme == Scheme::WholeGroups {
+            design.row_mut(base.count() + j).assign(&aview1(&means));
         }
     }
+    for (j, group) in groups.iter().enumerate().filter(|_| scheme != Scheme::WholeGroups) {
+        group.iter().for_each(|&subject| design[[base.count() + j, subject]] = 1.0);
+    }
+    design
 }
 
 pub(super) struct Shuffler {
     pub scheme: Scheme,
     groups: Vec<Vec<usize>>,
-    /// An orthonormal basis for what every series is kept clear of.
-    pub fixed: Columns,
+    weights: Vec<f64>,
+    /// What each subject's squared score adds to the variance of a cell's sum.
+    variances: Vec<f64>,
+    /// The first gives a series' coordinates on the design, and the second the series of some coordinates.
+    fixed: [Columns; 2],
+}
+
+/// Scores that are clear of the design, with a weighted length of 1.
+pub(super) struct Observed {
+    scores: Vec<f64>,
+    spreads: [f64; 2],
 }
 
 impl Shuffler {
-    /// `base` is an orthonormal basis for the intercept and the covariates.
-    pub(super) fn new(base: &Columns, groups: Vec<Vec<usize>>, control: &Control) -> Result<Self> {
-        let count = base.rows();
-        let (scheme, groups) = match groups.len() {
-            each if each == count => (Scheme::Subjects, vec![(0..count).collect()]),
-            ..ENOUGH_GROUPS => (Scheme::WithinGroups, groups),
-            _ => (Scheme::WholeGroups, groups),
-        };
-        // The covariates' parts within and between groups are taken out separately.
-        let is_whole = scheme == Scheme::WholeGroups;
-        let mut design = Columns::zeros(
-            count,
-            base.count() + if is_whole { base.count() } else { groups.len() },
-        );
-        for j in 0..base.count() {
-            let means = group_means(&groups, base.column(j));
-            design.column_mut(j).copy_from_slice(base.column(j));
-            add_scaled(design.column_mut(j), -1.0, &means);
-            if is_whole {
-                design.column_mut(base.count() + j).copy_from_slice(&means);
-            }
-        }
-        for (j, group) in groups.iter().enumerate().filter(|_| !is_whole) {
-            group.iter().for_each(|&subject| design.column_mut(base.count() + j)[subject] = 1.0);
-        }
-        let fixed = Basis::new(design, |_, _| ROUNDING, control)?.vectors;
-        if fixed.count() + 2 > count {
-            return Err(Error::TooManyCoefficients {
-                coefficients: fixed.count() + 1,
-                subjects: count,
-            });
-        }
-        Ok(Self { scheme, groups, fixed })
+    pub(super) fn new(
+        scheme: Scheme,
+        mut groups: Vec<Vec<usize>>,
+        survey: &Survey,
+        noise: Array1<f64>,
+    ) -> Self {
+        let Survey { weights, fixed, .. } = survey;
+        groups.iter_mut().for_each(|group| group.retain(|&subject| weights[subject] > 0.0));
+        let factors =
+            [weights.sqrt(), weights.mapv(|w| if w > 0.0 { 1.0 / w.sqrt() } else { 0.0 })];
+        let fixed =
+            factors.map(|own| Columns::from_transposed((&fixed.transposed() * &own).view()));
+        let variances = (noise * weights.pow2()).to_vec();
+        Self { scheme, groups, weights: weights.to_vec(), variances, fixed }
     }
 
-    /// The series clear of the fixed part, with a length of 1.
-    pub(super) fn observed(&self, mut series: Vec<f64>) -> Result<Vec<f64>> {
-        let before = norm(&series);
-        self.clear(&mut series);
-        let length = norm(&series);
-        if length <= ROUNDING * before {
+    pub(super) fn observed(&self, mut scores: Vec<f64>) -> Result<Observed> {
+        let before = length(&scores, &self.weights);
+        self.clear(&mut scores);
+        let after = length(&scores, &self.weights);
+        if after <= ROUNDING * before {
             return Err(Error::NoSignal(
                 "the covariates and the groups leave the outcome no freedom",
             ));
         }
-        Ok(series.into_iter().map(|value| value / length).collect())
+        scores.iter_mut().for_each(|score| *score /= after);
+        Ok(Observed { spreads: self.split(&scores).1, scores })
     }
 
-    /// Writes a rearrangement of an [`observed`](Self::observed) series.
+    /// Writes the subjects' factors in the cells' sums: for a rearrangement, or without `rng` as they are.
     ///
-    /// Clearing it shortens it a little. A sum over thousands of cells would notice, so it gets its
-    /// length back: for whole groups, both between them and within them.
-    pub(super) fn draw(&self, observed: &[f64], mut rng: ChaCha8Rng, out: &mut [f64]) {
+    /// Ties make the scores' spread follow the covariates, and scans may be noisier at one site. A rearrangement
+    /// would then give the sums another variance, which thousands of cells would notice. So it is studentised
+    /// (Chung and Romano): scaled to the variance of the observed sums.
+    pub(super) fn draw(&self, observed: &Observed, rng: Option<ChaCha8Rng>, out: &mut [f64]) {
+        out.copy_from_slice(&observed.scores);
+        if let Some(rng) = rng {
+            self.rearrange(&observed.scores, rng, out);
+            self.clear(out);
+            let (means, found) = self.split(out);
+            let ratio =
+                |k: usize| if found[k] > ROUNDING { observed.spreads[k] / found[k] } else { 0.0 };
+            let [between, within] = [0, 1].map(ratio);
+            out.iter_mut().for_each(|value| *value *= within);
+            out.iter_mut().zip(means).for_each(|(value, mean)| *value += (between - within) * mean);
+        }
+        out.iter_mut().zip(&self.weights).for_each(|(value, weight)| *value *= weight);
+    }
+
+    fn rearrange(&self, scores: &[f64], mut rng: ChaCha8Rng, out: &mut [f64]) {
         for group in &self.groups {
             if self.scheme == Scheme::WholeGroups {
                 let sign = if rng.random() { 1.0 } else { -1.0 };
-                group.iter().for_each(|&subject| out[subject] = sign * observed[subject]);
+                group.iter().for_each(|&subject| out[subject] *= sign);
             } else {
                 let mut others = group.clone();
                 others.shuffle(&mut rng);
-                group
-                    .iter()
-                    .zip(others)
-                    .for_each(|(&subject, other)| out[subject] = observed[other]);
+                group.iter().zip(others).for_each(|(&subject, other)| out[subject] = scores[other]);
             }
         }
-        self.clear(out);
-        let ratio = |wanted: f64, found: f64| if found > ROUNDING { wanted / found } else { 0.0 };
-        if self.scheme != Scheme::WholeGroups {
-            let factor = ratio(1.0, norm(out));
-            return out.iter_mut().for_each(|value| *value *= factor);
-        }
-        let ((means, found), (_, wanted)) = (self.split(out), self.split(observed));
-        let [between, within] = [0, 1].map(|part| ratio(wanted[part], found[part]));
-        out.iter_mut()
-            .zip(means)
-            .for_each(|(value, mean)| *value = between * mean + within * (*value - mean));
     }
 
     fn clear(&self, series: &mut [f64]) {
-        self.fixed.add_combination(-1.0, &self.fixed.projected(series), series);
+        self.fixed[1].add_combination(-1.0, &self.fixed[0].projected(series), series);
     }
 
-    /// Each subject's group mean, and the lengths of the groups' sums and of the deviations.
+    /// For whole groups, each subject's group mean; and the sums' standard deviations between and within them.
     fn split(&self, series: &[f64]) -> (Vec<f64>, [f64; 2]) {
-        let means = group_means(&self.groups, series);
-        let sums = self.groups.iter().map(|group| (means[group[0]] * group.len() as f64).powi(2));
-        let deviations = series.iter().zip(&means).map(|(value, mean)| (value - mean).powi(2));
-        let lengths = [sums.sum::<f64>().sqrt(), deviations.sum::<f64>().sqrt()];
-        (means, lengths)
+        if self.scheme != Scheme::WholeGroups {
+            return (Vec::new(), [0.0, length(series, &self.variances)]);
+        }
+        let means = group_means(&self.groups, &self.weights, series);
+        let variance = |group: &Vec<usize>| {
+            group.iter().map(|&i| means[i] * self.variances[i].sqrt()).sum::<f64>().powi(2)
+        };
+        let deviations: Vec<f64> =
+            series.iter().zip(&means).map(|(value, mean)| value - mean).collect();
+        let between = self.groups.iter().map(variance).sum::<f64>().sqrt();
+        (means, [between, length(&deviations, &self.variances)])
     }
 }
 
-fn group_means(groups: &[Vec<usize>], series: &[f64]) -> Vec<f64> {
+fn length(series: &[f64], weights: &[f64]) -> f64 {
+    lane_sums([series, weights], |[value, weight]| [weight * value * value])[0].sqrt()
+}
+
+fn group_means(groups: &[Vec<usize>], weights: &[f64], series: &[f64]) -> Vec<f64> {
     let mut means = vec![0.0; series.len()];
     for group in groups {
-        let mean = group.iter().map(|&subject| series[subject]).sum::<f64>() / group.len() as f64;
+        let total = group.iter().map(|&i| weights[i]).sum::<f64>().max(f64::MIN_POSITIVE);
+        let mean = group.iter().map(|&i| weights[i] * series[i]).sum::<f64>() / total;
         group.iter().for_each(|&subject| means[subject] = mean);
     }
     means

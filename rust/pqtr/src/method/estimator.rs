@@ -1,6 +1,6 @@
 //! The seam between the estimators and the inference.
 
-use ndarray::{Array1, Array2, ArrayD, ArrayView2, Axis};
+use ndarray::{Array1, Array2, ArrayD, ArrayView2};
 
 use super::fit::Fit;
 use super::model::predict_quantiles;
@@ -13,11 +13,18 @@ use crate::tensor::{Source, inner_products};
 pub trait Fitted {
     /// Its linear model, or an error if its quantiles are not linear in the array.
     fn linear(&self) -> Result<&Fit>;
+
+    /// Its coefficient array.
+    fn coef(&self) -> &ArrayD<f64>;
 }
 
 impl<T: AsRef<Fit>> Fitted for T {
     fn linear(&self) -> Result<&Fit> {
         Ok(self.as_ref())
+    }
+
+    fn coef(&self) -> &ArrayD<f64> {
+        &self.as_ref().model.coef
     }
 }
 
@@ -55,17 +62,35 @@ pub trait Method: Sized + Sync {
         predict_quantiles(&models, x, z, self.control())
     }
 
-    /// The arrays' part of each subject's median, from a fit that left the subject's fold out.
-    fn held_out(&self, data: &Data, folds: &Folds) -> Result<Array1<f64>> {
-        let assigned = folds.assign(data.y.len())?;
-        let mut parts = Array1::zeros(assigned.len());
-        for fold in 0..=assigned.iter().copied().max().unwrap_or(0) {
-            let (inside, outside): (Vec<_>, Vec<_>) =
-                (0..assigned.len()).partition(|&i| assigned[i] == fold);
+    /// Each subject's chance of an outcome above `value`, if the method knows it. That puts subjects in order
+    /// even where their quantiles are tied.
+    fn exceedance(
+        &self,
+        _fits: &[Self::Fit],
+        _x: &dyn Source,
+        _z: Option<ArrayView2<f64>>,
+        _value: f64,
+    ) -> Result<Option<Array1<f64>>> {
+        Ok(None)
+    }
+
+    /// The arrays' part of each subject's quantiles, from a fit that left the subject's fold out.
+    fn held_out(&self, data: &Data, taus: &[f64], folds: &Folds) -> Result<Array2<f64>> {
+        let partition = folds.partition(data.y.len())?;
+        let mut parts = Array2::zeros((data.y.len(), taus.len()));
+        for (fold, inside) in partition.folds.iter().enumerate() {
+            let outside: Vec<_> =
+                (0..data.y.len()).filter(|&i| partition.fold_of[i] != fold).collect();
             let inner = folds.inner(&outside)?;
-            let fit = data.with_subset(&outside, |data| self.fit(data, &[0.5], &inner))?.remove(0);
-            let all = Replicate::new(data, fit.linear()?, self.control())?.latent;
-            inside.into_iter().for_each(|subject| parts[subject] = all[subject]);
+            let fits = data.with_subset(&outside, |data| self.fit(data, taus, &inner))?;
+            let maps: Vec<_> = fits.iter().map(|fit| fit.coef().view()).collect();
+            let all = inner_products(
+                data.x,
+                fits[0].linear()?.model.x_mean.view(),
+                &maps,
+                self.control(),
+            )?;
+            inside.iter().for_each(|&subject| parts.row_mut(subject).assign(&all.row(subject)));
         }
         Ok(parts)
     }
@@ -77,8 +102,9 @@ pub trait Method: Sized + Sync {
         series: &[Vec<f64>],
         folds: &Folds,
     ) -> Result<Vec<Vec<f64>>> {
-        let predict = |values: &Vec<f64>| self.held_out(&Data::new(data.x, values.into()), folds);
-        series.iter().map(|values| Ok(predict(values)?.to_vec())).collect()
+        let predict =
+            |values: &Vec<f64>| self.held_out(&data.with_series(values.into()), &[0.5], folds);
+        series.iter().map(|values| Ok(predict(values)?.column(0).to_vec())).collect()
     }
 
     /// For each resample, given how often it holds each subject, its fit at each level. An error
@@ -91,10 +117,10 @@ pub trait Method: Sized + Sync {
         counts: &[Array1<f64>],
     ) -> Result<Vec<Result<Vec<Replicate>>>> {
         let replicate = |counts: &Array1<f64>| -> Result<Vec<Replicate>> {
-            let fits = self.fit(&data.with_weights(counts.view()), taus, folds)?;
-            fits.iter().map(|fit| Replicate::new(data, fit.linear()?, self.control())).collect()
+            let fits = self.fit(&data.with_masses(counts.view()), taus, folds)?;
+            Ok(fits.iter().map(|fit| Replicate { coef: fit.coef().clone() }).collect())
         };
-        Ok(counts.iter().map(replicate).collect())
+        self.control().side_by_side(data.values()).map(counts, |counts| Ok(replicate(counts)))
     }
 }
 
@@ -103,13 +129,4 @@ pub trait Method: Sized + Sync {
 pub struct Replicate {
     /// The coefficient array.
     pub coef: ArrayD<f64>,
-    /// The arrays' part of every subject's quantile, drawn or not, up to a constant.
-    pub latent: Array1<f64>,
-}
-
-impl Replicate {
-    fn new(data: &Data, Fit { model, .. }: &Fit, control: &Control) -> Result<Self> {
-        let latent = inner_products(data.x, model.x_mean.view(), &[model.coef.view()], control)?;
-        Ok(Self { coef: model.coef.clone(), latent: latent.remove_axis(Axis(1)) })
-    }
 }

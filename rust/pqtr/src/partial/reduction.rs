@@ -67,14 +67,7 @@ impl Plan<'_> {
     /// The mean array of the first sample, which centres all scores, and the reductions, sample by
     /// sample.
     pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
-        self.reduce_along(self.working_residuals()?)
-    }
-
-    /// As [`reduce`](Self::reduce), with any series in place of each level's working residual.
-    pub(super) fn reduce_along(
-        &self,
-        sets: Vec<SubjectSet>,
-    ) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
+        let sets = self.working_residuals()?;
         let control = &self.options.control;
         let several = self.u.is_some_and(|u| u[0] > 1);
         let Found { mean, spread, mixed_units, subspaces } = match *self.data.x.shape() {

@@ -1,6 +1,6 @@
 //! The latent scores as regressors, with those that symmetry makes equal taken once.
 
-use ndarray::{Array1, Array2, ArrayD, ArrayViewD, Dimension, IxDyn, Zip, indices};
+use ndarray::{Array2, ArrayViewD, Dimension, IxDyn, Zip, indices};
 
 use crate::linalg::largest;
 use crate::tensor::{MIRRORED, cells, first_mirrors};
@@ -66,16 +66,6 @@ impl Scores {
     /// core's scores are among a larger one's.
     pub(super) fn columns(&self, u: &[usize]) -> Vec<usize> {
         indices(IxDyn(u)).into_iter().map(|index| self.column(&index)).collect()
-    }
-
-    /// The arrays' part of each subject's quantile.
-    pub(super) fn latent(&self, core: &ArrayD<f64>) -> Array1<f64> {
-        let mut weights = Array1::zeros(self.values.ncols());
-        self.columns(core.shape())
-            .into_iter()
-            .zip(core)
-            .for_each(|(at, value)| weights[at] = *value);
-        self.values.dot(&weights)
     }
 
     /// The positions in `columns`, with mirror images together.

@@ -5,7 +5,7 @@ use ndarray::{Array1, Array2, Axis, s};
 use super::level::{Level, Shared};
 use super::tucker::{Tucker, most_scores};
 use crate::control::Control;
-use crate::ensemble::{self, Cohort, Learner, Loss, Prior, Trial};
+use crate::ensemble::{self, Cohort, Learner, Prior, Trial};
 use crate::error::Result;
 use crate::method::{Caution, Fit, Method, Model, linear_predictor};
 use crate::quantile::{check_loss, typical_size};
@@ -41,13 +41,32 @@ impl Method for RefinedOptions {
         Ok(self.clone())
     }
 
-    /// The shared map's fits to the folds, which its tuning makes anyway.
-    fn held_out(&self, data: &Data, folds: &Folds) -> Result<Array1<f64>> {
-        with_learner(data, &[0.5], folds, &self.control, |learner, y| {
-            let location = learner.locate(&y.values, Loss::Robust)?;
-            let maps = location.index.maps * (location.credit * y.unit);
-            let own = |fold: usize| Ok(maps.slice(s![1 + fold..2 + fold, ..]).to_owned());
-            Ok(by_fold(learner, 1, own)?.remove_axis(Axis(1)))
+    /// The fits to the folds, which its tuning makes anyway. The median's is the map that all levels share.
+    fn held_out(&self, data: &Data, taus: &[f64], folds: &Folds) -> Result<Array2<f64>> {
+        with_learner(data, taus, folds, &self.control, |learner, y| {
+            let shared = Shared::new(learner, &y.values, taus)?;
+            let index = |&tau: &f64| match tau == 0.5 {
+                true => Ok(shared.location.index.times(shared.location.credit)),
+                false => Ok(shared.level(learner, &y.values, tau)?.index),
+            };
+            let indices = taus.iter().map(index).collect::<Result<Vec<_>>>()?;
+            by_fold(learner, taus.len(), |fold| {
+                let maps: Vec<_> = indices.iter().map(|index| index.maps.row(1 + fold)).collect();
+                Ok(ndarray::stack(Axis(0), &maps).expect("whole maps") * y.unit)
+            })
+        })
+    }
+
+    /// The dense priors alone, so that one decomposition serves any number of series.
+    fn held_out_series(
+        &self,
+        data: &Data,
+        series: &[Vec<f64>],
+        folds: &Folds,
+    ) -> Result<Vec<Vec<f64>>> {
+        let Some(first) = series.first() else { return Ok(Vec::new()) };
+        with_learner(&data.with_series(first.into()), &[0.5], folds, &self.control, |learner, _| {
+            self.control.map(series, |values| Ok(learner.held_out_mean(values.into())?.to_vec()))
         })
     }
 }

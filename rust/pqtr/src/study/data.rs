@@ -6,7 +6,7 @@ use crate::checks::{View, check_count, check_matrix, check_taus, check_vector, c
 use crate::control::Control;
 use crate::error::{Result, invalid};
 use crate::quantile::check_loss;
-use crate::tensor::{Source, Subset, check_size};
+use crate::tensor::{Neighbours, Source, Subset, check_size};
 
 /// The subjects of a study.
 #[derive(Clone, Copy)]
@@ -19,6 +19,7 @@ pub struct Data<'a> {
     pub(crate) are_masses: bool,
     pub(crate) event: Option<View<'a, bool>>,
     pub(crate) entry: Option<View<'a, f64>>,
+    pub(crate) neighbours: &'a Neighbours,
 }
 
 impl<'a> Data<'a> {
@@ -32,6 +33,7 @@ impl<'a> Data<'a> {
             are_masses: false,
             event: None,
             entry: None,
+            neighbours: &Neighbours::Natural,
         }
     }
 
@@ -46,13 +48,24 @@ impl<'a> Data<'a> {
     }
 
     /// Makes the outcomes times: of an event where `event` is true, and else of censoring. A subject had to
-    /// outlive its `entry` to be in the data. Only [`fit_distribution`](crate::fit_distribution) takes these.
+    /// outlive its `entry` to be in the data. Of the estimators, only [`fit_distribution`](crate::fit_distribution)
+    /// takes these.
     pub fn with_events(
         self,
         event: ArrayView1<'a, bool>,
         entry: Option<ArrayView1<'a, f64>>,
     ) -> Self {
         Self { event: Some(event), entry, ..self }
+    }
+
+    /// Says which cells are next to each other.
+    pub fn with_neighbours(self, neighbours: &'a Neighbours) -> Self {
+        Self { neighbours, ..self }
+    }
+
+    /// The weights, with a mean of 1 among those that are not 0: in inference, each subject is one draw.
+    pub(crate) fn sampling_weights(&self) -> Array1<f64> {
+        self.weights.map_or_else(|| Array1::ones(self.y.len()), with_mean_of_one)
     }
 
     pub(crate) fn masses_or_ones(&self) -> Array1<f64> {
@@ -71,8 +84,7 @@ impl<'a> Data<'a> {
         if self.are_masses || top < 1e9 && weights.iter().all(|weight| weight.fract() == 0.0) {
             return Some(weights.to_owned());
         }
-        let relative = &weights / top;
-        Some(&relative * (relative.iter().filter(|&&w| w > 0.0).count() as f64 / relative.sum()))
+        Some(with_mean_of_one(weights))
     }
 
     /// The weighted check loss of some subjects, given everyone's fitted quantiles.
@@ -86,13 +98,6 @@ impl<'a> Data<'a> {
         check_loss(subjects.map(weighted), tau)
     }
 
-    pub(crate) fn refuse_weights(&self) -> Result<()> {
-        match self.weights {
-            Some(_) => Err(invalid("weights", "none, since inference takes no weights", "some")),
-            None => Ok(()),
-        }
-    }
-
     /// Runs `job` on some subjects. An error still names a subject by its place among all.
     pub(crate) fn with_subset<T>(
         &self,
@@ -101,22 +106,35 @@ impl<'a> Data<'a> {
     ) -> Result<T> {
         let (y, z) = (self.y.select(Axis(0), subjects), self.z.select(Axis(0), subjects));
         let weights = self.weights.map(|weights| weights.select(Axis(0), subjects));
+        let event = self.event.map(|event| event.select(Axis(0), subjects));
+        let entry = self.entry.map(|entry| entry.select(Axis(0), subjects));
         let x = &Subset { source: self.x, subjects };
         job(&Data {
             x,
             y: y.view(),
             z: z.view(),
             weights: weights.as_ref().map(|own| own.view()),
+            event: event.as_ref().map(|own| own.view()),
+            entry: entry.as_ref().map(|own| own.view()),
             ..*self
         })
         .map_err(|error| error.renumbered(|member| subjects[member]))
     }
 
-    /// Whether the arrays are too large for a regression on their leading scores to stand for them.
-    pub(crate) fn has_many_cells(&self) -> bool {
-        const SUBJECTS_PER_CELL: usize = 3;
+    /// The same arrays and weights, with another outcome and no covariates.
+    pub(crate) fn with_series(self, y: ArrayView1<'a, f64>) -> Self {
+        Self { y, z: no_covariates(y.len()), event: None, entry: None, ..self }
+    }
+
+    /// In all the arrays.
+    pub(crate) fn values(&self) -> usize {
+        self.x.shape().iter().fold(self.x.count(), |values, &len| values.saturating_mul(len))
+    }
+
+    /// The cells inside any mask.
+    pub(crate) fn cells(&self) -> usize {
         let inside = self.x.mask().map(|mask| mask.iter().filter(|&&inside| inside).count());
-        SUBJECTS_PER_CELL * inside.unwrap_or(self.x.shape().iter().product()) > self.y.len()
+        inside.unwrap_or(self.x.shape().iter().product())
     }
 
     /// Checks the data and the levels, and gives the control for about `repeats` fits to them.
@@ -130,7 +148,7 @@ impl<'a> Data<'a> {
         if self.event.is_some() {
             return Err(invalid(
                 "y",
-                "outcomes without censoring, which only pqtr_distribution fits",
+                "outcomes without censoring, which of the estimators only pqtr_distribution fits",
                 "survival times",
             ));
         }
@@ -146,6 +164,7 @@ impl<'a> Data<'a> {
 
     fn check(&self) -> Result<()> {
         check_size(self.x.count(), self.x.shape())?;
+        self.neighbours.check(self.x.shape())?;
         check_vector("y", self.y, self.x.count())?;
         self.event.map_or(Ok(()), |event| check_count("event", event.len(), self.x.count()))?;
         self.entry.map_or(Ok(()), |entry| check_vector("entry", entry, self.x.count()))?;
@@ -157,6 +176,11 @@ impl<'a> Data<'a> {
         }
         check_matrix("Z", self.z, self.x.count())
     }
+}
+
+fn with_mean_of_one(weights: ArrayView1<f64>) -> Array1<f64> {
+    let relative = &weights / weights.fold(0.0_f64, |top, weight| top.max(*weight));
+    &relative * (relative.iter().filter(|&&w| w > 0.0).count() as f64 / relative.sum())
 }
 
 /// About the arithmetic in a pass that reads the arrays and spends `per_cell` on each cell.

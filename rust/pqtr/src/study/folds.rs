@@ -58,8 +58,15 @@ impl Folds {
         let groups =
             self.groups.as_ref().map(|all| subjects.iter().map(|&i| all[i]).collect::<Vec<_>>());
         let (_, group_count) = number_groups(groups.as_deref(), subjects.len())?;
-        let count = group_count.clamp(2, Self::default().count);
-        Ok(Self { count, labels: None, groups, seed: self.seed })
+        // One group can only be tuned on within itself.
+        let units = if group_count > 1 { group_count } else { subjects.len() };
+        let groups = groups.filter(|_| group_count > 1);
+        Ok(Self {
+            count: units.clamp(2, Self::default().count),
+            labels: None,
+            groups,
+            seed: self.seed,
+        })
     }
 
     /// The fold of each subject, numbered from 0 without gaps.

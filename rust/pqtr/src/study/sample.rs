@@ -104,6 +104,22 @@ impl Sample {
         Ok(RankScores { scores, residuals: solution.residuals })
     }
 
+    /// A value for each of `count` subjects from one for each member, with 0 for the others.
+    pub(crate) fn scattered(
+        &self,
+        values: impl IntoIterator<Item = f64>,
+        count: usize,
+    ) -> Vec<f64> {
+        let mut all = vec![0.0; count];
+        self.subjects.iter().zip(values).for_each(|(&subject, value)| all[subject] = value);
+        all
+    }
+
+    /// Values for each member, without the factor that [`weigh`](Self::weigh) gives them.
+    pub(crate) fn unweighted(&self, values: &[f64]) -> Vec<f64> {
+        values.iter().enumerate().map(|(member, value)| value / self.mass(member)).collect()
+    }
+
     pub(crate) fn as_set(&self, weights: Vec<Vec<f64>>) -> SubjectSet<'_> {
         let (left_out, masses) = (self.left_out, self.masses.as_deref());
         SubjectSet { left_out, subjects: &self.subjects, masses, weights }

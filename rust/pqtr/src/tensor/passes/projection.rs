@@ -6,7 +6,7 @@ use super::contraction::{Contraction, Projectors};
 use crate::checks::check_shape;
 use crate::control::Control;
 use crate::error::{Result, invalid, tuple};
-use crate::linalg::{LINE, add_scaled, largest};
+use crate::linalg::{LINE, add_scaled, lane_sums, largest, vectorised};
 use crate::tensor::modes::{AxisOrder, cells};
 use crate::tensor::sources::subjects::{Source, check_size, explain_non_finite, walk};
 use crate::tensor::tiles::reader::Reader;
@@ -95,6 +95,47 @@ pub fn inner_products(
         Ok((found, vec![(0..width).collect()]))
     })?;
     Ok(products.remove(0))
+}
+
+/// `Σ w (Xᵢ − centre)²` over the cells, for each subject and each array `w` of `weights`.
+pub fn squared_distances(
+    x: &dyn Source,
+    centre: ArrayViewD<f64>,
+    weights: &[ArrayViewD<f64>],
+    control: &Control,
+) -> Result<Array2<f64>> {
+    check_centre(x, centre.shape())?;
+    weights.iter().try_for_each(|array| check_shape("weights", x.shape(), array.shape()))?;
+    let width = weights.len();
+    if width == 0 {
+        return Ok(Array2::zeros((x.count(), 0)));
+    } else if let Some(found) =
+        x.remote().and_then(|remote| remote.squared_distances(centre.view(), weights))
+    {
+        return Ok(finite(x, vec![found?])?.remove(0));
+    }
+    let mut distances = second_pass(x, centre, &[width], control, |pass, order| {
+        let weights: &Vec<_> = &weights.iter().map(|array| order.flatten(array.view())).collect();
+        let found = pass.run(&[pass.centre.len()], width, 2 * width, |task, out| {
+            pass.reader.for_each_tile(task, pass.centre, None, control, |tile, _| {
+                for (&member, values) in
+                    tile.members.iter().zip(tile.values.chunks(tile.region.len))
+                {
+                    for (out, weights) in
+                        out[(member - task.members[0]) * width..].iter_mut().zip(weights)
+                    {
+                        let inputs = [values, &weights[tile.region.first..]];
+                        *out += vectorised(
+                            #[inline(always)]
+                            || lane_sums(inputs, |[value, weight]| [value * value * weight])[0],
+                        );
+                    }
+                }
+            })
+        })?;
+        Ok((found, vec![(0..width).collect()]))
+    })?;
+    Ok(distances.remove(0))
 }
 
 /// Gathers tables of these `widths` from each block. `of_block` gives a row for each member, with

@@ -32,8 +32,10 @@ pub(super) fn add_many_sums(pass: &Pass, mut sums: ArrayViewMut2<f64>) -> Result
             let tile = ArrayView2::from_shape((members.len(), len), values).expect("whole rows");
             add_product(sums.view_mut(), weights.t(), tile);
             for mut squares in squares.rows_mut() {
-                tile.outer_iter()
-                    .for_each(|row| squares.zip_mut_with(&row, |sum, x| *sum += x * x));
+                for (member, row) in tile.outer_iter().enumerate() {
+                    let weight = weights.get([member, 0]).unwrap_or(&1.0);
+                    squares.zip_mut_with(&row, |sum, x| *sum += weight * x * x);
+                }
             }
         }
         Ok(())

@@ -15,7 +15,7 @@ pub struct TotalsRequest<'a> {
     /// A column of weights for each sum of their Gram matrices. It is fastest if each subject has
     /// a weight in one column only.
     pub grams: ArrayView2<'a, f64>,
-    /// Whether to take each cell's sum of squares.
+    /// Whether to take each cell's sum of squares, under the first column of `sums` if there is one.
     pub squares: bool,
 }
 

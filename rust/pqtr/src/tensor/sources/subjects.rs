@@ -57,6 +57,15 @@ pub trait Remote: Sync {
         centre: ArrayViewD<f64>,
         arrays: &[ArrayViewD<f64>],
     ) -> Result<Array2<f64>>;
+
+    /// The partitions' rows of squared distances, in order. Without them, the blocks are brought here.
+    fn squared_distances(
+        &self,
+        _centre: ArrayViewD<f64>,
+        _weights: &[ArrayViewD<f64>],
+    ) -> Option<Result<Array2<f64>>> {
+        None
+    }
 }
 
 /// Arrays in memory, one per subject, read in place whatever their strides.
