@@ -23,6 +23,7 @@ import real
 import refined
 import scaling
 import solvers
+import surfaces
 import targeted
 
 SECTIONS = {
@@ -35,6 +36,7 @@ SECTIONS = {
     "extras": scaling.quantiles_and_predict,
     "growth": scaling.growth,
     "methods": methods.times,
+    "surfaces": surfaces.times,
     "cohort": cohort.sources,
     "refined": refined.simulated,
     "refined_other": refined.other_designs,

@@ -35,8 +35,8 @@ DESIGNS = [
     Design("families", 210, (12, 10), 0.5),
     Design("abide_age", 200, (), 0.6),
     Design("oasis_axial_age", 200, (), 0.6),
-    # The allowance for bias was not designed on these.
     Design("faint patch", 200, (20, 20), 0.5),
+    # The allowance for bias was not designed on these.
     Design("skewed", 250, (10, 8), 0.7),
     Design("scattered", 120, (8, 8), 0.3),
     Design("hcp_vocabulary", 200, (), 0.5),

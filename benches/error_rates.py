@@ -3,13 +3,14 @@
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import designs
-from pqtr import FitWarning, Surv, difference_test, permutation_test
+from pqtr import FitWarning, InputError, Surv, difference_test, permutation_test
 from support import real_data
 from timing import Array, header, row
 
@@ -102,11 +103,14 @@ def rejections(design: Design, sets: int, shift: float = 0) -> Array:
     found = []
     for seed in range(sets):
         X, y, Z, groups = draw(design, seed, shift)
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
+        # Now and then the site determines a binary outcome, and the test is refused.
+        with warnings.catch_warnings(action="ignore", category=FitWarning), suppress(InputError):
             tests = permutation_test(
                 X, y, LEVELS, Z, permutations=99, groups=groups, clusters=True, seed=seed
             )
-        found.append([[t.p_value, t.cell_p_values.min(), t.cluster_p_values.min()] for t in tests])
+            found.append(
+                [[t.p_value, t.cell_p_values.min(), t.cluster_p_values.min()] for t in tests]
+            )
     return np.mean(np.array(found) <= 0.05, axis=0)
 
 
@@ -142,7 +146,7 @@ def differences(sets: int = 100) -> None:
                 test = difference_test(
                     X, y, [0.5, 0.9], Z, permutations=99, groups=groups, seed=seed
                 )
-            except ValueError:
+            except InputError:
                 continue
             found.append([test.p_value, test.cell_p_values.min()])
         rates = np.mean(np.array(found) <= 0.05, axis=0)

@@ -86,8 +86,8 @@ def spoiled(values, value):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ({"age": spoiled(AGE, np.nan)}, "'age' is nan for subject 7"),
-        (pd.DataFrame({"age": spoiled(AGE, pd.NA)}), "'age' is nan for subject 7"),
+        ({"age": spoiled(AGE, np.nan)}, "'age' is missing for subject 7"),
+        (pd.DataFrame({"age": spoiled(AGE, pd.NA)}), "'age' is missing for subject 7"),
         ({"site": spoiled(SITE, np.nan)}, "'site' is missing for subject 7"),
         ({"site": spoiled(SITE, " ")}, "'site' is missing for subject 7"),
         (pl.DataFrame({"site": spoiled(SITE.tolist(), None)}), "'site' is missing for subject 7"),

@@ -299,7 +299,7 @@ TIMES, EVENTS = np.arange(1.0, 61), np.arange(60) % 2
         (["ill"] * 60, "at least two classes"),
         (["a", "b", "c"] * 20, "order them"),
         (["ill", "Ill ", "well"] * 20, "spells a level in two ways"),
-        (["ill", None, "well"] * 20, "y is missing for subject 1"),
+        (["ill", None, "well"] * 20, "y is missing for subjects 1, 4"),
     ],
 )
 def test_refusals(y, message):

@@ -43,3 +43,12 @@ def test_the_study_example_writes_the_map(tmp_path, monkeypatch):
     coef = nib.load(tmp_path / "coef.nii.gz").get_fdata()
     assert coef[4:9, 9:15, 7:12].min() > 0.8
     assert (tmp_path / "coef.png").stat().st_size > 5000
+
+
+def test_the_surface_example_finds_one_cluster(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["surfaces.py", str(tmp_path)])
+    test = runpy.run_path(str(ROOT / "examples" / "surfaces.py"))["test"]
+    pyplot.close("all")
+    assert (test.left_out, test.clusters()["part"].tolist()) == ([4, 17, 31], ["left"])
+    assert nib.freesurfer.read_morph_data(tmp_path / "lh.log_p").max() == 3
+    assert (tmp_path / "clusters.png").stat().st_size > 5000

@@ -34,12 +34,12 @@ def spoiled(values, index, value):
         ({"X": [], "y": []}, "at least one subject"),
         ({"X": X[:0], "y": []}, "at least one subject"),
         ({"X": X[:1], "y": y[:1]}, "2 coefficients but only 1 subjects"),
-        ({"X": np.zeros((60, 17_000, 1))}, "no longer than 16384"),
+        ({"X": np.broadcast_to(0.0, (60, 17_000, 300))}, "no longer than 16384"),
         ({"y": Z}, r"y: expected one value for each subject, got shape \(60, 2\)"),
         ({"y": spoiled(y, 4, np.inf)}, "y is inf for subject 4"),
-        ({"y": [None, *y[1:]]}, "y is NaN for subject 0"),
+        ({"y": [None, *y[1:]]}, "y is missing for subject 0"),
         ({"y": np.ma.masked_equal(y, y[4])}, "y is masked for subject 4"),
-        ({"Z": spoiled(Z, (5, 1), np.nan)}, "Z column 1 is nan for subject 5"),
+        ({"Z": spoiled(Z, (5, 1), np.nan)}, "Z column 'z1' is missing for subject 5"),
         *[
             ({"tau": tau}, "tau: expected a value strictly between 0 and 1")
             for tau in (0, 1, 50, np.nan, [0.5, -1])

@@ -55,13 +55,62 @@ def test_levels_share_a_scale_and_the_peak_is_shown(shape):
         assert max(np.nanmax(abs(drawn(ax))) for ax in panels) == top
 
 
-def test_an_image_is_drawn_alike_however_it_is_stored():
-    volumes, outcomes, _ = simulate(80, (6, 5, 4))
+def pixels(ax):
+    ax.figure.canvas.draw()
+    return np.asarray(ax.figure.canvas.buffer_rgba())[..., :3].astype(int)
+
+
+def redness(ax):
+    """Over the picture, without its colour bar."""
+    red, _, blue = np.moveaxis(pixels(ax)[:, :650], -1, 0)
+    return red - blue > 40
+
+
+@pytest.mark.parametrize("further", [(), (2,)])
+def test_an_image_is_drawn_alike_however_it_is_stored(further):
+    volumes, outcomes, _ = simulate(80, (6, 5, 4, *further))
     images = [nib.Nifti1Image(volume, np.diag([2.0, 2, 2, 1])) for volume in volumes]
     turned = [image.as_reoriented([[2, -1], [0, 1], [1, -1]]) for image in images]
     first, second = (pqtr(each, outcomes, u=2).plot() for each in (images, turned))
-    np.testing.assert_allclose(drawn(first), drawn(second), atol=1e-9)
-    assert [text.get_text() for text in second.texts] == ["z = 0", "z = 2", "z = 4", "z = 6"]
+    assert redness(first).any()
+    assert np.mean(redness(first) != redness(second)) < 0.002
+
+
+def test_the_subjects_left_is_on_the_left_and_an_empty_map_is_drawn():
+    rng, affine = (
+        np.random.default_rng(0),
+        nib.affines.from_matvec(np.diag([-8, 8, 8]), [36, -36, 0]),
+    )
+    volumes, outcomes = rng.normal(size=(80, 10, 10, 3)), rng.normal(size=80)
+    mask = nib.Nifti1Image(np.ones((10, 10, 3)), affine.astype(float))
+    assert not redness(permutation_test(volumes, outcomes, mask=mask).plot(alpha=0.001)).any()
+    volumes[:, 7:9, 4:6, 1] += 3 * outcomes[:, None, None]
+    ax = permutation_test(volumes, outcomes, mask=mask).plot(alpha=0.001)
+    assert np.nonzero(redness(ax))[1].max() < (ax.bbox.x0 + ax.bbox.x1) / 2
+
+
+def test_one_extreme_cell_does_not_blank_the_rest():
+    fit = pqtr(X, y)
+    usual, fit.coef[0, 0] = abs(fit.coef).max(), 1e6
+    assert fit.plot().images[0].get_clim()[1] <= 2 * usual
+
+
+def test_networks_sum_edges_and_sort_the_matrix():
+    matrices = X[:, :5] + X[:, :5].mT
+    fit, assignment = (
+        pqtr(matrices, y, labels=list("abcde")),
+        dict(zip("edcba", "uvuvv", strict=True)),
+    )
+    edges = fit.edges()
+    pairs = [sorted(assignment[node] for node in ends) for ends in edges[["row", "column"]].values]
+    for (first, second), total in edges["effect"].groupby(list(map("".join, pairs))).sum().items():
+        sums = fit.networks(assignment)
+        assert sums.loc[first, second] == sums.loc[second, first] == pytest.approx(total)
+    ax, order = fit.plot(networks=assignment), [0, 1, 3, 2, 4]
+    assert_array_equal(drawn(ax), fit.coef[order][:, order])
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["v", "u"]
+    with pytest.raises(ValueError, match="'a' has none"):
+        fit.networks({"b": "u"})
 
 
 @pytest.mark.parametrize("method", [pqtr_cv, pqtr_refined])

@@ -27,15 +27,15 @@ CAPPED = """
     assert pqtr(*repeated(70, 5, 5)).converged
 """
 TOO_LARGE = {
-    "a long axis": ("X, y = repeated(70, 16000, 2)", "pqtr(X, y)"),
+    "a long axis": ("X, y = repeated(7000, 16000, 2)", "pqtr(X, y)"),
     "many levels": ("X, y = repeated(70, 99, 99, 99)", "pqtr(X, y, np.linspace(0.1, 0.9, 999))"),
     "a large core": ("X, y = repeated(70000, 99, 99)", "pqtr(X, y, u=90)"),
     "leaving one out": ("X, y = repeated(35000, 3, 3)", "pqtr_cv(X, y, nfolds=35000)"),
     "refinement": ("X, y = repeated(140000, 999, 3)", "pqtr_refined(X, y)"),
     "a distribution": ("X, y = repeated(140000, 999, 3)", "pqtr_distribution(X, y)"),
     "permutations": ("X, y = repeated(70, 300, 300, 200)", "permutation_test(X, y)"),
-    "bootstrap": ("X, y = repeated(70, 9000, 2)", "bootstrap(X, y)"),
-    "validation": ("X, y = repeated(70, 16000, 2)", "cross_validate(X, y)"),
+    "bootstrap": ("X, y = repeated(70, 5000, 80)", "bootstrap(X, y)"),
+    "validation": ("X, y = repeated(7000, 16000, 2)", "cross_validate(X, y)"),
     "solver": ("A = np.broadcast_to(1.0, (10**7, 99))", "quantile_regression(A, A[:, 0])"),
     "tpcr": ("X = np.broadcast_to(rng.random(15000), (16000, 15000))", "tpcr(X, X[:, 0], 1)"),
     "its covariance": ("f = tpcr(rng.random((9, 16000)), rng.random(9), 1, rho=1)", "f.Sigma_X"),
@@ -74,7 +74,7 @@ def test_stated_limits():
     X, y, _ = simulate(40, (3, 2))
     for call, message in [
         (lambda: pqtr(X.reshape(40, 6, *[1] * 16), y), "1 to 16 non-empty axes"),
-        (lambda: pqtr([np.ones((16385, 2))] * 40, y), "axes no longer than 16384"),
+        (lambda: pqtr([np.broadcast_to(1.0, (16385, 500))] * 40, y), "axes no longer than 16384"),
         (lambda: pqtr(X, y, np.linspace(0.1, 0.9, 1001)), "at most 1000 levels"),
         (lambda: pqtr_cv(X, y, u_grid=[1] * 10001), "at most 10000 candidates"),
         (lambda: permutation_test(X, y, permutations=10**6 + 1), "to 1000000"),

@@ -96,7 +96,7 @@ def test_fractional_weights_have_no_unit(method):
         ({"mask": np.ones((3, 4))}, r"mask: expected one subject's shape, \(4, 3\)"),
         ({"mask": np.zeros((4, 3))}, "at least one true cell"),
         ({"mask": np.full((4, 3), 0.6)}, "got 0.6; threshold it"),
-        ({"mask": np.full((4, 3), np.nan)}, "got nan"),
+        ({"mask": np.full((4, 3), np.nan)}, "at least one true cell"),
         ({"weights": -np.ones(60)}, "no negative value"),
         ({"weights": np.zeros(60)}, "only zeros"),
         ({"weights": np.ones(59)}, "weights: expected an entry for each of 60"),
@@ -118,12 +118,11 @@ def test_a_masked_array_may_hide_what_the_mask_leaves_out(held):
         pqtr(held(X), y, mask=np.ones_like(mask))
 
 
-def test_only_cells_inside_the_mask_count_as_too_many():
+def test_cells_outside_the_mask_leave_no_room_for_bias():
     X, y, Z = simulate(200, (12, 12), covariates=1)
-    X += Z[:, :, None]
-    assert np.isinf(bootstrap(X, y, Z=Z, replicates=40).confint()).all()
-    mask = np.arange(144).reshape(12, 12) < 9
-    assert np.isfinite(bootstrap(X, y, Z=Z, replicates=40, mask=mask).confint()).all()
+    X, mask = X + Z[:, :, None], np.arange(144).reshape(12, 12) < 9
+    masked = bootstrap(X, y, Z=Z, replicates=40, mask=mask)
+    assert_close(masked.confint(), bootstrap(X[:, :1, :9], y, Z=Z, replicates=40).confint(), 1e-6)
 
 
 def test_one_triangle_of_symmetric_matrices_lists_its_edges():

@@ -108,22 +108,25 @@ CALLS = {
         pqtr.pqtr_refined(X, y, t, groups=g, weights=w, **k), X, k["Z"]
     ),
     "test": lambda X, y, t, k, g, w: p_values(
-        pqtr.permutation_test(X, y, t, permutations=39, groups=g, **k)
+        pqtr.permutation_test(X, y, t, permutations=39, groups=g, weights=w, clusters=True, **k)
     ),
     "difference": lambda X, y, t, k, g, w: p_values(
-        pqtr.difference_test(X, y, [0.2, t], permutations=39, groups=g, **k)
+        pqtr.difference_test(X, y, [0.2, t], permutations=39, groups=g, weights=w, **k)
     ),
     "bootstrap": lambda X, y, t, k, g, w: spread(
-        pqtr.bootstrap(X, y, t, replicates=20, groups=g, **k)
+        pqtr.bootstrap(X, y, t, replicates=20, groups=g, weights=w, **k)
     ),
     "validation": lambda X, y, t, k, g, w: [
-        (v := pqtr.cross_validate(X, y, t, groups=g, **k)).predictions,
+        (v := pqtr.cross_validate(X, y, t, groups=g, weights=w, **k)).predictions,
         v.loss,
         v.gain,
+        v.gain_std_error,
+        v.correlation,
+        v.concordance,
     ],
-    "intervals": lambda X, y, t, k, g, w: pqtr.prediction_intervals(X, y, groups=g, **k).predict(
-        X, k["Z"], subject_axis=0
-    ),
+    "intervals": lambda X, y, t, k, g, w: pqtr.prediction_intervals(
+        X, y, groups=g, weights=w, **k
+    ).predict(X, k["Z"], subject_axis=0),
 }
 
 

@@ -63,7 +63,7 @@ LONG_CALLS = {
     "test": "X = [*rng.random((9, 99, 99))] * 3000; call = lambda: permutation_test(X, y)",
     "intervals": "X = [*rng.random((9, 99, 99))] * 3000; call = lambda: prediction_intervals(X, y)",
     "solver": "A = rng.random((6000, 2500)); call = lambda: quantile_regression(A, y[:6000])",
-    "factorisation": "X = rng.random((20, 4000, 2)); call = lambda: pqtr(X, y[:20])",
+    "factorisation": "X = rng.random((20, 4000, 200), 'f4'); call = lambda: pqtr(X, y[:20])",
 }
 
 

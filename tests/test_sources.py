@@ -13,6 +13,7 @@ import pytest
 import xarray as xr
 import zarr
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 from pqtr import (
     bootstrap,
@@ -24,7 +25,7 @@ from pqtr import (
     pqtr_refined,
 )
 from pqtr._sources import blocks as _blocks
-from pqtr._sources import images as _images
+from pqtr._sources import formats as _formats
 from support import assert_close, assert_same_fit, simulate
 
 AFFINE = np.array([[-2.0, 0, 0, 9], [0, 2, 0, -5], [0, 0, 3, 1], [0, 0, 0, 1]])
@@ -65,6 +66,11 @@ SOURCES = {
     "npy paths": lambda d: [str(write_npy(d / f"{i}.npy", x)) for i, x in enumerate(X)],
     "hdf5": lambda d: in_hdf5(d, X),
     "hdf5, last": lambda d: in_hdf5(d, LAST.astype(">f8"), chunks=(3, 3, 2, 7), compression="gzip"),
+    "a dataset each": lambda d: [
+        file.create_dataset(str(i), data=x)
+        for file in [h5py.File(d / "x.h5", "w")]
+        for i, x in enumerate(X)
+    ],
     "zarr": lambda d: zarr.create_array(d / "x.zarr", data=X, chunks=(8, 4, 5, 2)),
     "nifti paths": write_images,
     "gzip paths": lambda d: write_images(d, suffix=".nii.gz"),
@@ -160,9 +166,60 @@ def test_the_map_goes_back_to_the_images_space(tmp_path):
         pqtr(X, y).to_nifti()
 
 
-@pytest.mark.parametrize("mapped", [False, True])
-def test_plain_files_whose_headers_differ(mapped, tmp_path, monkeypatch):
-    monkeypatch.setattr(_images, "_LEAST_MAPPED", 0 if mapped else 1 << 20)
+@pytest.mark.parametrize("room", [1 << 30, 10_000])
+def test_each_compressed_file_is_read_once(room, tmp_path, monkeypatch):
+    monkeypatch.setattr(_formats, "KEPT_BYTES", room)
+    paths, series = write_images(tmp_path, suffix=".nii.gz"), write_series(tmp_path, "x.nii.gz")
+    copies, copy = [], _formats.shutil.copyfileobj
+    monkeypatch.setattr(_formats.shutil, "copyfileobj", lambda *all: copies.append(copy(*all)))
+    for source, count in [(paths, 50), (series, 51)]:
+        assert_close(cross_validate(source, y).predictions, cross_validate(X, y).predictions, 1e-8)
+        assert len(copies) == count
+
+
+@pytest.mark.parametrize("is_series", [False, True])
+def test_a_wrong_checksum_is_noticed(is_series, tmp_path):
+    source = (
+        write_series(tmp_path, "x.nii.gz")
+        if is_series
+        else write_images(tmp_path, suffix=".nii.gz")
+    )
+    path = source if is_series else source[20]
+    damaged = bytearray(path.read_bytes())
+    damaged[-6] ^= 1
+    path.write_bytes(damaged)
+    with pytest.raises(ValueError, match=f"{path.name} is unreadable.*CRC"):
+        pqtr(source, y)
+
+
+def test_paths_from_home_and_a_data_offset_of_zero(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    paths = write_images(tmp_path)
+    for path in paths:
+        path.write_bytes((old := path.read_bytes())[:108] + bytes(4) + old[112:])
+    assert_same_fit(pqtr([f"~/{path.name}" for path in paths], y), pqtr(X, y))
+
+
+def test_masked_cells_of_a_lazy_array_are_missing():
+    masked = np.ma.masked_array(X, np.arange(X.size).reshape(X.shape) == 3 * 120)
+    lazy, fit = da.from_array(masked, (10, -1, -1, -1), asarray=False), pqtr(X, y)
+    for call in (
+        lambda: pqtr(lazy, y),
+        lambda: cross_validate(lazy, y),
+        lambda: fit.predict(lazy[3]),
+    ):
+        with pytest.raises(ValueError, match=r"NaN for subject . at cell \(0, 0, 0\)"):
+            call()
+    assert_same_fit(pqtr(lazy, y, missing="allow"), pqtr(masked, y, missing="allow"))
+
+
+def test_sparse_matrices():
+    dense = np.maximum(X[..., 0], 0)
+    assert_same_fit(pqtr(list(map(sparse.csr_array, dense)), y), pqtr(dense, y))
+    assert_same_fit(pqtr(sparse.coo_matrix(dense[:, 0]), y), pqtr(dense[:, 0], y))
+
+
+def test_plain_files_whose_headers_differ(tmp_path):
     paths = write_images(tmp_path)
     paths[3] = write_npy(tmp_path / "3.npy", np.asfortranarray(X[3]).astype(">f8"))
     paths[4] = write_npy(tmp_path / "4.npy", X[4])
@@ -243,6 +300,8 @@ def test_subjects_in_another_order_are_refused():
         lambda: pqtr(array, outcomes.sort_index()),
         lambda: pqtr(array, outcomes.sort_index().to_xarray()),
         lambda: fit.predict(array, outcomes.sort_index()),
+        lambda: pqtr(array, y, Z={"age": outcomes.sort_index().to_xarray()}),
+        lambda: pqtr(array, pd.Series(y, [*codes[1:], "s50"])),
     ):
         with pytest.raises(ValueError, match="different indexes"):
             call()

@@ -41,6 +41,7 @@ __all__ = [
     "function_distribution",
     "function_quantiles",
     "gain_errors",
+    "gaps",
     "joint_wald",
     "linear_predictor",
     "locate_subjects",
@@ -90,6 +91,7 @@ def bootstrap(
 def cross_validate(
     problem: Problem, taus: Sequence[float], method: Method, split: Split, repeats: int
 ) -> _Fields: ...
+def gaps(x: object, weights: Floats | None, n_jobs: int | None) -> tuple[Floats, list[int]]: ...
 def gain_errors(influence: Floats) -> list[list[float]]: ...
 def connected_cells(
     map: Floats, chosen: NDArray[np.bool_], neighbours: Neighbours

@@ -16,6 +16,7 @@ class Neighbours(NamedTuple):
     """Or "grid", "edges" or "mesh"."""
     axes: tuple[int, ...] = ()
     sides: NDArray[np.uintp] | None = None
+    """Pairs of cells, by their places in row-major order."""
 
 
 class Problem(NamedTuple):

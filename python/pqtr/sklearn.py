@@ -1,4 +1,4 @@
-"""Estimators for scikit-learn. The subjects are always on the first axis."""
+"""Estimators for scikit-learn. The subjects of an array are always on its first axis."""
 
 import warnings
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from ._common.errors import InputError
 from ._common.extras import optional
 from ._common.report import FitWarning
 from ._records import Observations
+from ._sources.formats import is_file
+from ._sources.subjects import has_files
 from ._tables.survival import Surv
 from ._targeted import tpcr
 
@@ -50,18 +52,22 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     shape: Shape
     covariates: Columns
     mask: Any
+    mesh: Any
+    missing: Any
     n_jobs: int | None
     fit_: Any
 
-    # With metadata routing on, covariates and groups arrive without being asked for.
-    __metadata_request__fit = {"Z": True, "groups": True}  # noqa: RUF012
+    # With metadata routing on, covariates arrive without being asked for.
+    __metadata_request__fit = {"Z": True}  # noqa: RUF012
     __metadata_request__predict = __metadata_request__score = {"Z": True}  # noqa: RUF012
 
     def predict(self, X: Any, Z: Any = None) -> Floats:
         """Each subject's quantile. A fit with `Z` refuses to predict without it."""
         check_is_fitted(self)
         arrays, Z = self._split(X, Z, reset=False)
-        found: Floats = self.fit_.predict(arrays, Z, subject_axis=0, n_jobs=self.n_jobs)
+        found: Floats = self.fit_.predict(
+            arrays, Z, subject_axis=_subject_axis(arrays), n_jobs=self.n_jobs
+        )
         return found
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, Z: Any = None) -> float:
@@ -72,6 +78,7 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = self.missing == "allow"
         return tags
 
     def _fit(self, method: Any, X: Any, y: Any, Z: Any, **settings: Any) -> Self:
@@ -79,7 +86,8 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("requires y to be passed, but the target y is None")
         check_same_index(X=X, y=y)
         arrays, Z = self._split(X, Z, reset=True)
-        shared = {"subject_axis": 0, "mask": self.mask, "n_jobs": self.n_jobs, "progress": False}
+        shared = {name: getattr(self, name) for name in ("mask", "mesh", "missing", "n_jobs")}
+        shared |= {"subject_axis": _subject_axis(arrays), "progress": False}
         self._keep(method, arrays, y, Z, **shared, **settings)
         self.coef_, self.gamma_ = self.fit_.coef, self.fit_.gamma
         return self
@@ -95,7 +103,8 @@ class _QuantileRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return X, Z
         refuse_masked("X", X)
         # A mask may hide NaN, so the core checks the cells.
-        rules = {"allow_nd": True, "ensure_all_finite": self.mask is None, "estimator": self}
+        is_strict = self.mask is None and self.missing == "error"
+        rules = {"allow_nd": True, "ensure_all_finite": is_strict, "estimator": self}
         rules["ensure_min_samples"] = 3 if reset else 1
         if self.covariates is None:
             arrays = validate_data(self, X, reset=reset, **rules)
@@ -135,14 +144,20 @@ def _outcomes(y: Any) -> Any:
     return y if is_rich else column_or_1d(y, warn=True)
 
 
+def _subject_axis(arrays: Any) -> int | None:
+    """One image of all subjects has them where its format does."""
+    return None if is_file(arrays) else 0
+
+
 def _is_rich(X: Any) -> bool:
     """Whether converting X to an array would fail, load it, or lose its labels or its mask."""
-    if hasattr(X, "chunks") or np.ma.isMaskedArray(X):
+    if has_files(X) or hasattr(X, "chunks") or np.ma.isMaskedArray(X):
         return True
     is_series = isinstance(X, list) or (getattr(X, "ndim", 0) == 1 and not hasattr(X, "nnz"))
     first = next(iter(X), None) if is_series else None
     return isinstance(first, str) or any(
-        hasattr(first, name) for name in ("__fspath__", "dataobj", "axes", "dims", "mask")
+        hasattr(first, name)
+        for name in ("__fspath__", "dataobj", "axes", "dims", "mask", "toarray")
     )
 
 
@@ -151,7 +166,7 @@ class PQTRRegressor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Quantile
 
     Parameters
     ----------
-    tau, u, mask, n_jobs
+    tau, u, mask, mesh, missing, n_jobs
         As in `pqtr`.
     shape
         One subject's shape, if `X` is a table with a row of cells, in C order, for each subject.
@@ -168,10 +183,13 @@ class PQTRRegressor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Quantile
         shape: Shape = None,
         covariates: Columns = None,
         mask: Any = None,
+        mesh: Any = None,
+        missing: str = "error",
         n_jobs: int | None = None,
     ) -> None:
         self.tau, self.u, self.shape = tau, u, shape
         self.covariates, self.mask, self.n_jobs = covariates, mask, n_jobs
+        self.mesh, self.missing = mesh, missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, Z: Any = None) -> Self:
         self._fit(pqtr, X, y, Z, u=self.u, weights=sample_weight)
@@ -187,12 +205,16 @@ class PQTRRegressor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Quantile
         """The latent scores, without the covariates."""
         check_is_fitted(self)
         arrays, _ = self._split(X, None, reset=False)
-        scores: Floats = self.fit_.transform(arrays, subject_axis=0, n_jobs=self.n_jobs)
+        scores: Floats = self.fit_.transform(
+            arrays, subject_axis=_subject_axis(arrays), n_jobs=self.n_jobs
+        )
         return scores
 
 
 class PQTRRegressorCV(_QuantileRegressor):
     """`pqtr_cv` as an estimator, with `PQTRRegressor`'s conventions. `u_` is its choice."""
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     def __init__(
         self,
@@ -204,10 +226,13 @@ class PQTRRegressorCV(_QuantileRegressor):
         shape: Shape = None,
         covariates: Columns = None,
         mask: Any = None,
+        mesh: Any = None,
+        missing: str = "error",
         n_jobs: int | None = None,
     ) -> None:
         self.tau, self.u_grid, self.nfolds, self.seed, self.shape = tau, u_grid, nfolds, seed, shape
         self.covariates, self.mask, self.n_jobs = covariates, mask, n_jobs
+        self.mesh, self.missing = mesh, missing
 
     def fit(self, X: Any, y: Any, Z: Any = None, groups: Any = None) -> Self:
         return self._fit(
@@ -216,6 +241,8 @@ class PQTRRegressorCV(_QuantileRegressor):
 
 
 class _SelfTuning(_QuantileRegressor):
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
     def __init__(
         self,
         tau: float = 0.5,
@@ -225,10 +252,13 @@ class _SelfTuning(_QuantileRegressor):
         shape: Shape = None,
         covariates: Columns = None,
         mask: Any = None,
+        mesh: Any = None,
+        missing: str = "error",
         n_jobs: int | None = None,
     ) -> None:
         self.tau, self.nfolds, self.seed, self.shape = tau, nfolds, seed, shape
         self.covariates, self.mask, self.n_jobs = covariates, mask, n_jobs
+        self.mesh, self.missing = mesh, missing
 
 
 class RefinedPQTRRegressor(_SelfTuning):
@@ -256,7 +286,9 @@ class DistributionRegressor(_SelfTuning):
         """Each subject's quantile. A fit with `Z` refuses to predict without it."""
         check_is_fitted(self)
         arrays, Z = self._split(X, Z, reset=False)
-        return self.fit_.predict(arrays, Z, self.tau, subject_axis=0, n_jobs=self.n_jobs)
+        return self.fit_.predict(
+            arrays, Z, self.tau, subject_axis=_subject_axis(arrays), n_jobs=self.n_jobs
+        )
 
     def _keep(self, method: Any, arrays: Any, y: Any, Z: Any, **settings: Any) -> None:
         probability("tau", self.tau)

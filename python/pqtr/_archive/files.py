@@ -2,8 +2,10 @@
 
 import json
 import os
-import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -13,27 +15,33 @@ from .values import Reader, Writer
 from .version1 import upgraded
 
 
-def write(result: Saved, path: str | os.PathLike[str]) -> None:
-    writer, target = Writer(), Path(path).resolve()
-    description = {"version": VERSION, **encoded(result, RESULT, writer)}
-    text = np.frombuffer(json.dumps(description).encode(), np.uint8)
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path of the same name to write to. Its files replace old ones only once they are whole."""
+    target = Path(path).expanduser().resolve()
     try:
-        with draft.open("xb") as file:
-            np.savez(file, pqtr=text, **writer.arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+        with TemporaryDirectory(".tmp", ".", target.parent) as folder:
+            yield Path(folder, target.name)
+            for draft in Path(folder).iterdir():
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+                if (old := target.with_name(draft.name)).exists():
+                    draft.chmod(old.stat().st_mode)
+                draft.replace(old)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def write(result: Saved, path: str | os.PathLike[str]) -> None:
+    writer = Writer()
+    description = {"version": VERSION, **encoded(result, RESULT, writer)}
+    text = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    with replacing(path) as draft, draft.open("xb") as file:
+        np.savez(file, pqtr=text, **writer.arrays)
 
 
 def read(path: str | os.PathLike[str]) -> Saved:
-    with Path(path).open("rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file) as archive:
                 description = json.loads(archive["pqtr"].tobytes())

@@ -32,12 +32,18 @@ class Saved(NamedTuple):
 ARRAY, VALUE, RESULT = Leaf
 
 _COLUMNS = [{"name": VALUE, "levels": Maybe([VALUE])}]
+_SPACE = {"affine": ARRAY, "code": int, "unit": str, "codes": Maybe([int]), "qform": Maybe(ARRAY)}
 _CELLS = {
     "names": Maybe([VALUE]),
     "keys": Maybe([Maybe([VALUE])]),
     "labels": Maybe([Maybe([VALUE])]),
-    "space": Maybe({"affine": ARRAY, "code": int, "unit": str}),
-    "mask": Maybe(ARRAY),
+    "space": Maybe(_SPACE),
+    **dict.fromkeys(["mask", "fill"], Maybe(ARRAY)),
+    "origin": Maybe({"kind": str, "headers": [str], "nesting": int, "space": Maybe(_SPACE)}),
+    "parts": Maybe(
+        [{"name": str, "cells": ARRAY, **dict.fromkeys(["coordinates", "faces"], Maybe(ARRAY))}]
+    ),
+    "left_out": Maybe([int]),
 }
 _FIT = {
     **dict.fromkeys(["tau", "alpha", "loss"], float),
@@ -189,6 +195,7 @@ KINDS: dict[str, dict[str, Any]] = {
         "by_fold": [[_PERFORMANCE]],
         "u": [[[int]]],
         "repeats": Maybe(int),
+        "left_out": Maybe([int]),
         **dict.fromkeys(["influence", "groups"], Maybe(ARRAY)),
     },
     "prediction_intervals": {

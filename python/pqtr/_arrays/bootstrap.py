@@ -19,16 +19,17 @@ from .._common.result import Entries, Result
 from .._plots import maps
 from .._records import Estimates, Observations
 from .._sources.geometry import Indices, edge_sums, is_symmetric
-from .._sources.images import to_nifti
-from .._sources.scans import SubjectAxis
-from .cautions import trust_notes, warn_of_wild
+from .._sources.scans import Arrays, SubjectAxis
+from .._sources.writers import to_image, to_nifti
+from .cautions import subject_notes, warn_of_wild
 from .classes import coded
 from .distribution import build_distribution
 from .distribution_fit import DistributionFit
 from .estimators import build_fits, pqtr
 from .fit import Fit
 from .methods import Dimensions, SolverOptions, given_method
-from .problem import Arrays, make_draws, make_study, quantile_levels
+from .missing import Missing
+from .problem import make_study, quantile_levels
 from .progress import watched
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ class Bootstrap(Result, kind="bootstrap"):
         terms = [table("Covariates, cross-fitted", [header, *self._terms(0.95)])]
         return Report.of(
             self.__repr__(),
-            *trust_notes(self.trust),
+            *subject_notes(self.trust, self.fit.left_out),
             *terms * bool(self._effects),
             table("Most stable cells or edges", self.fit._geometry.rows(*self._cells(), 10)),
             "The cells' errors show spread, not bias: they give no intervals or p-values.",
@@ -132,6 +133,10 @@ class Bootstrap(Result, kind="bootstrap"):
     ) -> Any:
         """One of the two maps as an image, as in `Fit.to_nifti`."""
         return to_nifti(self._map(kind), self.fit._geometry, path, affine)
+
+    def to_image(self, path: Any = None, kind: Kind = "sign_stability") -> Any:
+        """As `to_nifti`, in the format of `X`."""
+        return to_image({kind: self._map(kind)}, self.fit._geometry, path)
 
     def __repr__(self) -> str:
         failed = f" ({self.failures} failed)" * bool(self.failures)
@@ -197,6 +202,8 @@ def bootstrap(
     seed: int = 0,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -219,9 +226,9 @@ def bootstrap(
         A label for each subject. Whole groups are resampled, so there must be at least 5.
     """
     estimator, taus = given_method(method, {"u": u, **options}), quantile_levels(tau)
-    arrays, (y, names) = Arrays(X, subject_axis, mask, labels), coded(y)
+    arrays, (y, names) = Arrays(X, subject_axis, mask, labels, mesh, missing), coded(y)
     study = make_study(arrays, y, Z, n_jobs, weights, groups=groups)
-    draws = make_draws("replicates", replicates, groups, seed)
+    draws = study.draws("replicates", replicates, seed)
     with watched(study.problem, "bootstrap", progress) as problem:
         described = _core.bootstrap(problem, taus, estimator, draws)
     fitted = [found.pop("fit") for found in described]
@@ -234,7 +241,7 @@ def bootstrap(
     results = [
         Bootstrap(fit, level, **found, replicates=draws.number) for fit, level, found in each
     ]
-    warn_of_wild(results[0].trust, 2)
+    warn_of_wild(results[0].trust, study.geometry.left_out, 2)
     if failures := results[0].failures:
         message = f"{failures} of {draws.number} resamples could not be fitted and were left out"
         warnings.warn(message, FitWarning, stacklevel=2)

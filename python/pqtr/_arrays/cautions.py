@@ -23,17 +23,29 @@ def subject_list(subjects: Sequence[int]) -> str:
     return f"subject{'s' * (len(subjects) > 1)} {named}{more}"
 
 
-def _distrusted(trust: Floats | None) -> list[int]:
-    return [] if trust is None else np.flatnonzero(trust < 0.5).tolist()
+def _among_all(subjects: Sequence[int], left_out: list[int] | None) -> list[int]:
+    """Their places among the subjects that were given."""
+    absent = left_out or []
+    places: list[int] = np.delete(
+        np.arange(max([*subjects, *absent], default=0) + len(absent) + 1), absent
+    )[list(subjects)].tolist()
+    return places
 
 
-def trust_notes(trust: Floats | None) -> list[str]:
-    wild = _distrusted(trust)
-    return [f"Far from the others, and given little weight: {subject_list(wild)}."] if wild else []
+def _distrusted(trust: Floats | None, left_out: list[int] | None) -> list[int]:
+    return [] if trust is None else _among_all(np.flatnonzero(trust < 0.5).tolist(), left_out)
 
 
-def warn_of_wild(trust: Floats | None, stacklevel: int) -> None:
-    if subjects := _distrusted(trust):
+def subject_notes(trust: Floats | None, left_out: list[int] | None) -> list[str]:
+    notes = {
+        "Far from the others, and given little weight": _distrusted(trust, left_out),
+        f"Left out for missing values ({len(left_out or ())})": left_out,
+    }
+    return [f"{title}: {subject_list(subjects)}." for title, subjects in notes.items() if subjects]
+
+
+def warn_of_wild(trust: Floats | None, left_out: list[int] | None, stacklevel: int) -> None:
+    if subjects := _distrusted(trust, left_out):
         warnings.warn(wild(subjects, True), FitWarning, stacklevel=stacklevel + 1)
 
 
@@ -49,14 +61,16 @@ def wild(subjects: Sequence[int], is_resisted: bool) -> str:
     )
 
 
-def warn_of(cautions: Sequence[Cautions], is_resisted: bool, stacklevel: int) -> None:
+def warn_of(
+    cautions: Sequence[Cautions], is_resisted: bool, left_out: list[int] | None, stacklevel: int
+) -> None:
     """Warns once of each kind of fault among the fits to several levels."""
     found: dict[str, set[int]] = {}
     for kind, places in (caution for own in cautions for caution in own):
         found.setdefault(kind, set()).update(places)
     for kind, about in found.items():
         if kind == "wild subjects":
-            message = wild(sorted(about), is_resisted)
+            message = wild(_among_all(sorted(about), left_out), is_resisted)
         elif kind == "mixed units":
             message = (
                 f"the cells along axis {min(about)} of X seem to be in different units, and this "

@@ -15,7 +15,8 @@ def coded(y: Any) -> tuple[Any, list[Any] | None]:
     """`y` with any names as their places in order, and those names."""
     if isinstance(y, Observations) or (names := _class_names(y)) is None:
         return y, None
-    return Observations(class_codes(y, names), labelled=y), names
+    column = read_column("y", y).without_unused_levels()
+    return Observations(np.where(column.missing, np.nan, column.values), labelled=y), names
 
 
 def _class_names(y: Any) -> list[Any] | None:

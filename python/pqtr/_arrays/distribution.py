@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 from .. import _core
 from .._common.report import warn_about
 from .._records import Observations
-from .._sources.scans import SubjectAxis
+from .._sources.scans import Arrays, SubjectAxis
 from .cautions import warn_of
 from .classes import coded
 from .distribution_fit import DistributionFit
 from .methods import make_method
-from .problem import Arrays, Study, make_split, make_study
+from .missing import Missing
+from .problem import Study, make_study
 from .progress import watched
 
 
@@ -27,6 +28,8 @@ def pqtr_distribution(
     seed: int = 0,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -42,13 +45,13 @@ def pqtr_distribution(
     y
         Numbers, which may be skewed, bounded or tied; ``Surv(time, event)`` or
         ``Surv(entry, time, event)``; two named classes; or an ordered categorical column.
-    X, Z, nfolds, folds, groups, seed, subject_axis, mask, weights, labels, n_jobs, progress
+    X, Z, nfolds, folds, groups, seed, subject_axis, mask, mesh, missing, weights, labels, n_jobs
         As in `pqtr_cv`.
     """
     y, names = coded(y)
-    arrays = Arrays(X, subject_axis, mask, labels)
+    arrays = Arrays(X, subject_axis, mask, labels, mesh, missing)
     study = make_study(arrays, y, Z, n_jobs, weights, folds=folds, groups=groups)
-    method, split = make_method("pqtr_distribution"), make_split(nfolds, folds, groups, seed)
+    method, split = make_method("pqtr_distribution"), study.split(nfolds, seed)
     with watched(study.problem, method.name, progress) as problem:
         (described,) = _core.fit(problem, [0.5], method, split)
     return build_distribution(described, study, names, stacklevel=3)
@@ -64,6 +67,7 @@ def build_distribution(
     warn_of(
         [fields.pop("cautions") + [("unconverged", [])] * (not fields["converged"])],
         True,
+        study.geometry.left_out,
         stacklevel,
     )
     if names is not None:

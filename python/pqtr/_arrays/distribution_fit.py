@@ -182,12 +182,22 @@ class DistributionFit(Mapped, kind="pqtr_distribution"):
         cells = self._geometry.ranked(-np.abs(self.coef), symmetric=False)
         return self._geometry.table(cells, {"coef": self.coef, "spread_coef": self.spread_coef})
 
-    def plot(self, ax: "Sequence[Axes] | None" = None) -> "list[Axes]":
+    def plot(
+        self, ax: "Sequence[Axes] | None" = None, *, networks: Any = None, background: Any = None
+    ) -> "list[Axes]":
         """Draws `coef` and `spread_coef`, each on its own scale. `ax` holds an axes for each."""
         panels = distributions.pair(ax)
         drawn = {"Location": self.coef, "Log spread": self.spread_coef}
         for (title, values), panel in zip(drawn.items(), panels, strict=True):
-            maps.draw(values, self._geometry, "Coefficient", panel).set_title(title)
+            maps.draw(
+                values,
+                self._geometry,
+                "Coefficient",
+                panel,
+                networks=networks,
+                background=background,
+                mean=self.x_mean,
+            ).set_title(title)
         return panels
 
     def plot_calibration(self, ax: "Axes | None" = None) -> "Axes":
@@ -243,7 +253,9 @@ class DistributionFit(Mapped, kind="pqtr_distribution"):
             ]
         else:
             parts.append("The arrays did not help to locate held-out subjects, so coef is zero.")
-        return Report.of(self.__repr__(), *parts, *cautions.trust_notes(self.trust))
+        return Report.of(
+            self.__repr__(), *parts, *cautions.subject_notes(self.trust, self.left_out)
+        )
 
     def __repr__(self) -> str:
         if self.event is not None:

@@ -11,17 +11,20 @@ from .._common.arguments import is_several
 from .._common.report import FitWarning, warn_about
 from .._common.result import result_class
 from .._records import Method, Split
-from .._sources.scans import SubjectAxis
+from .._sources.scans import Arrays, SubjectAxis
 from .cautions import warn_of
 from .fit import CVFit, Fit, QuantileFits, RefinedFit
 from .methods import Dimensions, Ties, make_method
-from .problem import Arrays, Study, make_split, make_study, quantile_levels
+from .missing import Missing
+from .problem import Study, make_study, quantile_levels
 from .progress import watched
 
 
 class Common(TypedDict, total=False):
     subject_axis: SubjectAxis
     mask: Any
+    mesh: Any
+    missing: Missing
     weights: ArrayLike | None
     labels: Any
     n_jobs: int | None
@@ -83,6 +86,8 @@ def pqtr(
     ties: Ties = "share",
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -97,7 +102,8 @@ def pqtr(
     ----------
     X
         A list of equally shaped arrays, or one array with the subjects on its first or last axis.
-        It may be on disk (NIfTI or .npy paths, nibabel images, HDF5, Zarr), xarray or Dask.
+        It may be on disk (any brain format that nibabel reads, .npy, HDF5, Zarr), sparse, xarray,
+        Dask or nilearn's. A subject may have several files, such as a left and a right one.
     y
         An outcome for each subject.
     tau
@@ -120,6 +126,12 @@ def pqtr(
     mask
         True for the cells to use: an array, an image or a path. The others may hold anything, and
         get the coefficient 0.
+    mesh
+        For vertices, their surface: a GIFTI or FreeSurfer file, its coordinates and triangles, or a
+        left and a right one. It gives the neighbours for smoothing and clusters, and the figures.
+    missing
+        With "allow", a cell that is NaN takes the training mean of that cell, and subjects without
+        `y`, a covariate or a file are left out. By default all of these are refused.
     weights
         A weight for each subject. A whole number equals repeating the subject.
     labels
@@ -132,7 +144,7 @@ def pqtr(
         terminal or a notebook.
     """
     method = make_method("pqtr", u, None, ridge, ties, maxit, tol)
-    study = make_study(Arrays(X, subject_axis, mask, labels), y, Z, n_jobs, weights)
+    study = make_study(Arrays(X, subject_axis, mask, labels, mesh, missing), y, Z, n_jobs, weights)
     fits: QuantileFits[Fit] = _fit(study, tau, method, None, progress)
     return fits if is_several(tau) else fits[0]
 
@@ -174,6 +186,8 @@ def pqtr_cv(
     ties: Ties = "share",
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -200,12 +214,10 @@ def pqtr_cv(
         As in `pqtr`, or several values to choose among. Sparse or smooth images gain from
         ``[1e-8, 1e-3, 0.1]``.
     """
-    arrays = Arrays(X, subject_axis, mask, labels)
+    arrays = Arrays(X, subject_axis, mask, labels, mesh, missing)
     study = make_study(arrays, y, Z, n_jobs, weights, folds=folds, groups=groups)
     method = make_method("pqtr_cv", None, u_grid, ridge, ties, maxit, tol)
-    fits: QuantileFits[CVFit] = _fit(
-        study, tau, method, make_split(nfolds, folds, groups, seed), progress
-    )
+    fits: QuantileFits[CVFit] = _fit(study, tau, method, study.split(nfolds, seed), progress)
     # Where the data hold few directions, the default grid only ends early.
     failures = {
         u: why
@@ -241,6 +253,8 @@ def pqtr_refined(
     seed: int = 0,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -252,9 +266,9 @@ def pqtr_refined(
     and can give an array of zeros. The levels share that map, and depart from it as far as the
     data show. It resists mixed units and wild subjects. The arguments are `pqtr_cv`'s.
     """
-    arrays = Arrays(X, subject_axis, mask, labels)
+    arrays = Arrays(X, subject_axis, mask, labels, mesh, missing)
     study = make_study(arrays, y, Z, n_jobs, weights, folds=folds, groups=groups)
-    split = make_split(nfolds, folds, groups, seed)
+    split = study.split(nfolds, seed)
     fits: QuantileFits[RefinedFit] = _fit(study, tau, make_method("pqtr_refined"), split, progress)
     return fits if is_several(tau) else fits[0]
 
@@ -274,5 +288,5 @@ def build_fits(described: list[dict[str, Any]], study: Study, stacklevel: int) -
         fits.append(kind(**fields, _covariates=study.covariates, _geometry=study.geometry))
     warn_about(fits[0].dropped, all(fit.converged for fit in fits), stacklevel)
     if any(cautions):
-        warn_of(cautions, isinstance(fits[0], RefinedFit), stacklevel)
+        warn_of(cautions, isinstance(fits[0], RefinedFit), study.geometry.left_out, stacklevel)
     return QuantileFits(tuple(fits))

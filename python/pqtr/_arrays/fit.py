@@ -15,8 +15,8 @@ from .._common.report import Report, fields, table
 from .._common.result import Entries, Result
 from .._plots import charts, maps
 from .._sources.geometry import Geometry
-from .._sources.images import to_nifti
 from .._sources.scans import SubjectAxis, new_scans
+from .._sources.writers import to_image, to_nifti
 from . import cautions
 from .mapped import Mapped, Trial, prior_table, prior_weights
 
@@ -87,13 +87,22 @@ class Fit(Mapped, kind="pqtr"):
         scans = new_scans(X, subject_axis, self.coef.shape, self._geometry)
         return _core.project(self.x_mean, self.W, scans, thread_count(n_jobs))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draws `coef` on a scale that is symmetric about zero; a volume in slices."""
-        return maps.draw(self.coef, self._geometry, "Coefficient", ax)
+    def plot(
+        self, ax: "Axes | None" = None, *, networks: Any = None, background: Any = None
+    ) -> "Axes":
+        """Draws `coef` on a scale that is symmetric about zero: in slices, on its mesh, or flat.
+
+        `networks` is an assignment of nodes, as for `networks`, by which a matrix is sorted and
+        divided. `background` is a volume's anatomical image: by default the template for MNI
+        space, and else the subjects' mean.
+        """
+        style = {"networks": networks, "background": background, "mean": self.x_mean}
+        return maps.draw(self.coef, self._geometry, "Coefficient", ax, **style)
 
     def summary(self) -> Report:
         """The fit's figures, the covariates' coefficients and the largest cells of `coef`."""
-        return Report.of(self.__repr__(), *self._tables())
+        notes = cautions.subject_notes(getattr(self, "trust", None), self.left_out)
+        return Report.of(self.__repr__(), *self._tables(), *notes)
 
     def __repr__(self) -> str:
         entries = [
@@ -232,15 +241,13 @@ class RefinedFit(Fit, kind="pqtr_refined"):
             ("with the arrays", self.cv_loss[self.rank]),
         ]
         tuning = table(_tuning_title(self.folds), [("model", " loss per fold"), *losses])
-        notes = cautions.trust_notes(self.trust)
         if self.rank == 0:
             verdict = "The arrays did not help to predict held-out subjects, so coef is zero."
             return [
                 super()._tables()[0],
                 f"Note that {cautions.TIED}." if self._is_tied else verdict,
-                *notes,
             ]
-        return [*super()._tables(), tuning, *prior_table(self.priors), *notes]
+        return [*super()._tables(), tuning, *prior_table(self.priors)]
 
 
 def _tuning_title(folds: NDArray[np.int64]) -> str:
@@ -307,9 +314,19 @@ class QuantileFits(Result, Sequence[F], Generic[F], kind="levels"):
 
         return pd.concat(tables, keys=self.tau, names=["tau"]).reset_index(0).reset_index(drop=True)
 
-    def plot(self, ax: "Sequence[Axes] | None" = None) -> "list[Axes]":
+    def plot(
+        self, ax: "Sequence[Axes] | None" = None, *, networks: Any = None, background: Any = None
+    ) -> "list[Axes]":
         """Draws each level's `coef` on one scale. `ax` holds an axes for each."""
-        panels = maps.side_by_side([fit.coef for fit in self], self[0]._geometry, "Coefficient", ax)
+        panels = maps.side_by_side(
+            [fit.coef for fit in self],
+            self[0]._geometry,
+            "Coefficient",
+            ax,
+            networks=networks,
+            background=background,
+            mean=self[0].x_mean,
+        )
         for fit, panel in zip(self, panels, strict=True):
             panel.set_title(f"tau = {fit.tau:g}")
         return panels
@@ -319,6 +336,11 @@ class QuantileFits(Result, Sequence[F], Generic[F], kind="levels"):
         shape = self[0].coef.shape + (1,) * (3 - self[0].coef.ndim)
         volumes = np.stack([fit.coef.reshape(shape) for fit in self], axis=-1)
         return to_nifti(volumes, self[0]._geometry, path, affine)
+
+    def to_image(self, path: Any = None) -> Any:
+        """As `Fit.to_image`, with a map for each level."""
+        each = {f"{place + 1}: tau = {fit.tau:g}": fit.coef for place, fit in enumerate(self)}
+        return to_image(each, self[0]._geometry, path)
 
     def summary(self) -> Report:
         """The summary of each fit, and the number of crossings."""

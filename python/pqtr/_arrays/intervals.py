@@ -13,13 +13,14 @@ from .._common.arguments import Floats, probability
 from .._common.report import Report, fields
 from .._common.result import Result
 from .._plots import charts
-from .._sources.scans import SubjectAxis
+from .._sources.scans import Arrays, SubjectAxis
 from .distribution import build_distribution
 from .distribution_fit import DistributionLevels
 from .estimators import build_fits, pqtr_cv
 from .fit import Fit, QuantileFits
 from .methods import MethodOptions, given_method
-from .problem import Arrays, make_split, make_study
+from .missing import Missing
+from .problem import make_study
 from .progress import watched
 from .validation import Validation, build_validation
 
@@ -96,6 +97,8 @@ def prediction_intervals(
     seed: int = 0,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -109,9 +112,9 @@ def prediction_intervals(
     arguments are `cross_validate`'s.
     """
     estimator, coverage = given_method(method, options), probability("coverage", coverage)
-    arrays = Arrays(X, subject_axis, mask, labels)
+    arrays = Arrays(X, subject_axis, mask, labels, mesh, missing)
     study = make_study(arrays, y, Z, n_jobs, weights, folds=folds, groups=groups)
-    split = make_split(_FOLDS if nfolds is None else nfolds, folds, groups, seed)
+    split = study.split(_FOLDS if nfolds is None else nfolds, seed)
     if nfolds is None:
         units = len(set(split.groups)) if split.groups else len(study.problem.y)
         split = split._replace(nfolds=min(_FOLDS, units))

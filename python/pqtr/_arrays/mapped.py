@@ -10,8 +10,9 @@ from .._common.covariates import Covariates
 from .._common.report import table
 from .._common.result import Entries, Result
 from .._sources.geometry import Geometry, Indices, Mask, edge_sums, is_symmetric, is_triangle
-from .._sources.images import to_nifti
+from .._sources.networks import network_codes
 from .._sources.scans import Scans, SubjectAxis, new_scans
+from .._sources.writers import to_image, to_nifti
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,6 +28,11 @@ class Mapped(Result):
     def mask(self) -> Mask | None:
         """The cells in use, if the fit had a mask."""
         return self._geometry.mask
+
+    @property
+    def left_out(self) -> list[int]:
+        """The places of the subjects that ``missing="allow"`` left out. They have no rows here."""
+        return self._geometry.left_out or []
 
     @property
     def covariate_names(self) -> list[str]:
@@ -46,6 +52,26 @@ class Mapped(Result):
                 "use table()"
             )
         return self._geometry.table(*self._edges())
+
+    def networks(self, assignment: Any) -> "DataFrame":
+        """The sum of the edges' effects within each network, and between each pair.
+
+        `assignment` has each node's network: a list in the nodes' order, or a dict or a series by
+        their labels.
+        """
+        import pandas as pd
+
+        codes, names = network_codes(assignment, self._geometry, self.coef.shape)
+        members = np.eye(len(names))[codes]
+        sums = edge_sums(members.T @ (self.coef - np.diag(self.coef.diagonal())) @ members)
+        return pd.DataFrame(sums, pd.Index(names, name="network"), names)
+
+    def to_image(self, path: Any = None) -> Any:
+        """`coef` as an image in the format and the space of `X`. A path saves it too.
+
+        If each subject had several files, it takes a path for each and gives a list.
+        """
+        return to_image({"coef": self.coef}, self._geometry, path)
 
     def to_nifti(self, path: Any = None, *, affine: Any = None) -> Any:
         """`coef` as a nibabel image with the affine of `X` or the mask. A path saves it too."""

@@ -10,11 +10,12 @@ from .. import _core
 from .._common.arguments import choice, is_several
 from .._common.report import warn_about
 from .._records import Draws, Observations
-from .._sources.scans import SubjectAxis
+from .._sources.scans import Arrays, SubjectAxis
 from .cautions import warn_of_wild
 from .classes import coded
+from .missing import Missing
 from .permutation_result import SCHEMES, PermutationTest
-from .problem import Arrays, Study, make_draws, make_study, quantile_levels
+from .problem import Study, make_study, quantile_levels
 from .progress import watched
 
 Scheme = Literal["subjects", "within groups", "whole groups"]
@@ -34,6 +35,8 @@ def permutation_test(
     seed: int = 0,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -61,16 +64,16 @@ def permutation_test(
     weights
         Sampling weights. Each subject stays one independent draw, whatever its weight.
     """
-    arrays, taus = Arrays(X, subject_axis, mask, labels), quantile_levels(tau)
+    arrays, taus = Arrays(X, subject_axis, mask, labels, mesh, missing), quantile_levels(tau)
     study = make_study(arrays, coded(y)[0], Z, n_jobs, weights, groups=groups)
     study, draws = _planned(
-        study, make_draws("permutations", permutations, groups, seed), scheme, clusters
+        study, study.draws("permutations", permutations, seed), scheme, clusters
     )
     with watched(study.problem, "permutation_test", progress) as problem:
         described = _core.permutation_test(problem, taus, draws)
     tests = [_build(one, level, study, draws) for one, level in zip(described, taus, strict=True)]
     warn_about(tests[0].dropped, True, 2)
-    warn_of_wild(tests[0].trust, 2)
+    warn_of_wild(tests[0].trust, study.geometry.left_out, 2)
     return tests if is_several(tau) else tests[0]
 
 
@@ -87,6 +90,8 @@ def difference_test(
     seed: int = 0,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -97,15 +102,15 @@ def difference_test(
     With more than two levels it tests for a trend. A cell's correlation is positive if its effect
     grows with the level. It costs four `pqtr_refined` fits more than `permutation_test`.
     """
-    arrays, taus = Arrays(X, subject_axis, mask, labels), quantile_levels(tau)
+    arrays, taus = Arrays(X, subject_axis, mask, labels, mesh, missing), quantile_levels(tau)
     study = make_study(arrays, coded(y)[0], Z, n_jobs, weights, groups=groups)
     study, draws = _planned(
-        study, make_draws("permutations", permutations, groups, seed), scheme, clusters
+        study, study.draws("permutations", permutations, seed), scheme, clusters
     )
     with watched(study.problem, "difference_test", progress) as problem:
         test = _build(_core.difference_test(problem, taus, draws), taus, study, draws)
     warn_about(test.dropped, True, 2)
-    warn_of_wild(test.trust, 2)
+    warn_of_wild(test.trust, study.geometry.left_out, 2)
     return test
 
 
@@ -116,6 +121,8 @@ def _planned(
         choice("scheme", scheme, SCHEMES)
     is_flag, order = isinstance(clusters, bool | np.bool_), len(study.problem.x.shape)
     kind = None if is_flag else choice("clusters", clusters, {"grid": "grid", "edges": "edges"})
+    if clusters:
+        study.geometry.require_mesh()
     problem = study.problem._replace(neighbours=study.geometry.neighbours(order, kind))
     return study._replace(problem=problem), draws._replace(scheme=scheme, clusters=bool(clusters))
 

@@ -14,8 +14,8 @@ from .._common.report import Report, fields, table
 from .._common.result import Entries, Result
 from .._plots import maps
 from .._sources.geometry import Geometry, Indices, is_symmetric
-from .._sources.images import to_nifti
-from .cautions import trust_notes
+from .._sources.writers import to_image, to_nifti
+from .cautions import subject_notes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,6 +62,11 @@ class PermutationTest(Result, kind="permutation_test"):
     _geometry: Geometry
     _neighbours: str | None
 
+    @property
+    def left_out(self) -> list[int]:
+        """The places of the subjects that ``missing="allow"`` left out. They have no rows here."""
+        return self._geometry.left_out or []
+
     def significant(self, alpha: float = 0.05, correction: Correction = "fwe") -> Any:
         """Whether each cell passes at the level `alpha`."""
         return self._p_values(correction) <= probability("alpha", alpha)
@@ -76,6 +81,7 @@ class PermutationTest(Result, kind="permutation_test"):
 
     def cluster_labels(self, alpha: float = 0.05, correction: Correction | None = None) -> Indices:
         """Each cell's row in `clusters`, from 1, or 0 if it is not significant."""
+        self._geometry.require_mesh()
         chosen = self.significant(alpha, correction or self._best_correction)
         neighbours = self._geometry.neighbours(chosen.ndim, self._neighbours)
         found = _core.connected_cells(self.correlations, chosen, neighbours).astype(np.intp)
@@ -100,7 +106,7 @@ class PermutationTest(Result, kind="permutation_test"):
         )
         return Report.of(
             self.__repr__(),
-            *trust_notes(self.trust),
+            *subject_notes(self.trust, self.left_out),
             *([table("Clusters at 5%", self._geometry.rows(peaks, columns, 10))] if peaks else []),
             table("Strongest cells", self._geometry.rows(cells, self._columns(), 10)),
             f"At 5%, {counts[0]} of {len(cells[0])} pass the family-wise correction and "
@@ -109,13 +115,30 @@ class PermutationTest(Result, kind="permutation_test"):
         )
 
     def plot(
-        self, ax: Axes | None = None, alpha: float = 0.05, correction: Correction | None = None
+        self,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+        correction: Correction | None = None,
+        *,
+        networks: Any = None,
+        background: Any = None,
     ) -> Axes:
-        """Draws the correlations of the significant cells, and the others as zero."""
+        """Draws the correlations of the significant cells, and the others as zero.
+
+        The keywords are those of `Fit.plot`.
+        """
         correction = correction or self._best_correction
         values = np.where(self.significant(alpha, correction), self.correlations, 0)
         kind = {"none": "uncorrected", "cluster": "TFCE"}.get(correction, correction.upper())
-        return maps.draw(values, self._geometry, f"Correlation, where {kind} p ≤ {alpha:g}", ax)
+        return maps.draw(
+            values,
+            self._geometry,
+            f"Correlation, where {kind} p ≤ {alpha:g}",
+            ax,
+            networks=networks,
+            background=background,
+            faint=1e-9,
+        )
 
     def to_nifti(self, path: Any = None, kind: str | None = None, *, affine: Any = None) -> Any:
         """The map of one of the attributes as an image. A p-value is written as -log10 p.
@@ -123,6 +146,10 @@ class PermutationTest(Result, kind="permutation_test"):
         By default it is `cluster_p_values`, or else `cell_p_values`.
         """
         return to_nifti(self._map(kind), self._geometry, path, affine)
+
+    def to_image(self, path: Any = None, kind: str | None = None) -> Any:
+        """As `to_nifti`, in the format of `X`."""
+        return to_image({kind or "-log10 p": self._map(kind)}, self._geometry, path)
 
     def __repr__(self) -> str:
         question = "a difference between levels" if isinstance(self.tau, list) else "any effect"

@@ -1,12 +1,15 @@
 """The arguments that every function on arrays takes, as the core reads them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._common.arguments import (
     check_same_index,
+    choice,
     integer,
     is_several,
     label_codes,
@@ -14,19 +17,12 @@ from .._common.arguments import (
     thread_count,
     vector,
 )
-from .._common.covariates import Covariates, training_covariates
+from .._common.columns import Column, read_column
+from .._common.covariates import Covariates, read_covariates, training_covariates
 from .._records import Draws, Observations, Problem, Split
-from .._sources.geometry import Geometry
-from .._sources.scans import SubjectAxis, training_scans
-
-
-class Arrays(NamedTuple):
-    """`X`, and the arguments that say how to read it."""
-
-    X: Any
-    subject_axis: SubjectAxis
-    mask: Any
-    labels: Any
+from .._sources.geometry import Geometry, Mask
+from .._sources.scans import Arrays, absent_files, training_scans
+from .missing import complete_subjects, fill_cells
 
 
 class Study(NamedTuple):
@@ -35,9 +31,17 @@ class Study(NamedTuple):
     problem: Problem
     covariates: Covariates
     geometry: Geometry
+    folds: list[int] | None
+    groups: list[int] | None
 
     def names(self, covariates: Iterable[int]) -> list[str]:
         return [self.covariates.names[index] for index in covariates]
+
+    def split(self, nfolds: int, seed: int) -> Split:
+        return Split(integer("nfolds", nfolds), self.folds, self.groups, integer("seed", seed))
+
+    def draws(self, name: str, number: int, seed: int) -> Draws:
+        return Draws(integer(name, number), self.groups, integer("seed", seed))
 
 
 def make_study(
@@ -49,35 +53,74 @@ def make_study(
     **paired: Any,
 ) -> Study:
     """`paired` holds any other arguments that have an entry for each subject."""
-    X, subject_axis, mask, labels = arrays
-    seen = y if isinstance(y, Observations) else Observations(vector("y", y))
-    scans = training_scans(X, subject_axis, len(seen.y), mask, labels)
+    is_allowed = choice("missing", arrays.missing, {"error": False, "allow": True})
+    seen, threads = (
+        y if isinstance(y, Observations) else Observations(vector("y", y)),
+        thread_count(n_jobs),
+    )
+    (columns, named), count = read_covariates(Z), len(seen.y)
+    kept = complete_subjects(_gaps(arrays.X, seen, columns, paired, is_allowed), count, is_allowed)
+    scans = training_scans(arrays, count, kept, threads)
     check_same_index(
-        X=X if scans.subjects is None else scans.subjects,
+        X=arrays.X if scans.subjects is None else scans.subjects,
         y=y if seen.labelled is None else seen.labelled,
         Z=Z,
         weights=weights,
         **paired,
     )
-    covariates, z = training_covariates(Z, scans.size)
-    weights = None if weights is None else vector("weights", weights)
-    neighbours, threads = scans.geometry.neighbours(len(scans.shape)), thread_count(n_jobs)
-    problem = Problem(scans, seen.y, z, weights, threads, seen.event, seen.entry, neighbours)
-    return Study(problem, covariates, scans.geometry)
+    rows: list[Any] = [
+        seen.y,
+        seen.event,
+        seen.entry,
+        None if weights is None else vector("weights", weights),
+    ]
+    if kept is not None:
+        sized = zip(["y", "event", "entry", "weights"], rows, strict=True)
+        rows = [_kept(name, values, kept, count) for name, values in sized]
+        paired = {name: _kept(name, values, kept, count) for name, values in paired.items()}
+        columns = {
+            name: own.rows(_kept("Z", np.arange(len(own.missing)), kept, count))
+            for name, own in columns.items()
+        }
+        scans.geometry = replace(scans.geometry, left_out=sorted(set(range(count)) - set(kept)))
+    outcomes, event, entry, masses = rows
+    covariates, z = training_covariates(columns, named, scans.size)
+    if is_allowed:
+        fill_cells(scans, masses, threads)
+    neighbours = scans.geometry.neighbours(len(scans.shape))
+    problem = Problem(scans, outcomes, z, masses, threads, event, entry, neighbours)
+    folds, groups = (label_codes(name, paired.get(name)) for name in ("folds", "groups"))
+    return Study(problem, covariates, scans.geometry, folds, groups)
+
+
+def _gaps(
+    X: Any, seen: Observations, columns: dict[Any, Column], paired: dict[str, Any], is_allowed: bool
+) -> dict[str, Mask]:
+    gaps = {
+        "y": np.isnan(seen.y),
+        **{f"Z column {name!r}": own.missing for name, own in columns.items()},
+    }
+    if seen.entry is not None:
+        gaps["entry"] = np.isnan(seen.entry)
+    if is_allowed or any(own.any() for own in gaps.values()):
+        given = {name: own for name, own in paired.items() if is_several(own)}
+        gaps |= {name: read_column(name, own).missing for name, own in given.items()}
+        if absent := absent_files(X):
+            gaps["X"] = np.array(absent)
+    return gaps
+
+
+def _kept(name: str, values: Any, kept: list[int], count: int) -> Any:
+    if not is_several(values):
+        return values
+    if len(values) != count:
+        raise ValueError(
+            f"{name}: expected an entry for each of {count} subjects, got {len(values)}"
+        )
+    return (
+        values[kept] if isinstance(values, np.ndarray) else [*map(list(values).__getitem__, kept)]
+    )
 
 
 def quantile_levels(tau: Any) -> list[float]:
     return [real("tau", level) for level in (tau if is_several(tau) else [tau])]
-
-
-def make_split(nfolds: int, folds: ArrayLike | None, groups: ArrayLike | None, seed: int) -> Split:
-    return Split(
-        integer("nfolds", nfolds),
-        label_codes("folds", folds),
-        label_codes("groups", groups),
-        integer("seed", seed),
-    )
-
-
-def make_draws(name: str, number: int, groups: ArrayLike | None, seed: int) -> Draws:
-    return Draws(integer(name, number), label_codes("groups", groups), integer("seed", seed))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._records import Problem
+from .missing import listing_missing_cells
 
 _DELAY = 1.0
 
@@ -15,7 +16,8 @@ _DELAY = 1.0
 def watched(problem: Problem, title: str, progress: bool | None) -> Iterator[Problem]:
     """The same problem, whose steps move a bar that is cleared at the end."""
     if not (_is_interactive() if progress is None else progress):
-        yield problem
+        with listing_missing_cells(problem):
+            yield problem
         return
     start, bar = time.monotonic(), None
 
@@ -31,7 +33,8 @@ def watched(problem: Problem, title: str, progress: bool | None) -> Iterator[Pro
             bar.update(done - bar.n)
 
     try:
-        yield problem._replace(watcher=watcher)
+        with listing_missing_cells(problem):
+            yield problem._replace(watcher=watcher)
     finally:
         if bar is not None:
             bar.close()

@@ -17,11 +17,13 @@ from .._common.report import Report, table, warn_about
 from .._common.result import Entries, Result
 from .._plots import charts
 from .._records import Estimates, Method, Observations, Split
-from .._sources.scans import SubjectAxis
+from .._sources.scans import Arrays, SubjectAxis
+from .cautions import subject_notes
 from .classes import coded
 from .estimators import pqtr_cv
 from .methods import MethodOptions, given_method
-from .problem import Arrays, Study, make_split, make_study, quantile_levels
+from .missing import Missing
+from .problem import Study, make_study, quantile_levels
 from .progress import watched
 
 if TYPE_CHECKING:
@@ -53,6 +55,8 @@ class Validation(Result, kind="cross_validate"):
     folds: NDArray[np.int64]
     """The fold of each subject in the first repeat, from 0."""
     repeats: int
+    left_out: list[int]
+    """The places of the subjects that ``missing="allow"`` left out. They have no rows here."""
     dropped: list[str]
     _overall: list[Performance]
     _by_fold: list[list[Performance]]
@@ -141,6 +145,7 @@ class Validation(Result, kind="cross_validate"):
         header = (" tau", "fold", "u", *(f" {name}" for name in _COLUMNS))
         return Report.of(
             self.__repr__(),
+            *subject_notes(None, self.left_out),
             table("By fold", [header, *self._folds()]),
             "The gain is 1 - loss / baseline_loss, against the model without the arrays.",
         )
@@ -181,6 +186,7 @@ class Validation(Result, kind="cross_validate"):
         fields["_overall"], fields["_by_fold"] = entries.pop("overall"), entries.pop("by_fold")
         fields["_us"], fields["_predictions"] = entries.pop("u"), entries.pop("held_out")
         fields["_influence"], fields["_groups"] = entries.pop("influence"), entries.pop("groups")
+        entries["left_out"] = entries["left_out"] or []
         entries["repeats"] = entries["repeats"] or 1
         return super()._restored(entries, **fields)
 
@@ -228,6 +234,8 @@ def cross_validate(
     seed: int = 0,
     subject_axis: SubjectAxis = None,
     mask: Any = None,
+    mesh: Any = None,
+    missing: Missing = "error",
     weights: ArrayLike | None = None,
     labels: Any = None,
     n_jobs: int | None = None,
@@ -250,9 +258,9 @@ def cross_validate(
         `tol` for both.
     """
     estimator, taus = given_method(method, options), quantile_levels(tau)
-    arrays = Arrays(X, subject_axis, mask, labels)
+    arrays = Arrays(X, subject_axis, mask, labels, mesh, missing)
     study = make_study(arrays, coded(y)[0], Z, n_jobs, weights, folds=folds, groups=groups)
-    split = make_split(nfolds, folds, groups, seed)
+    split = study.split(nfolds, seed)
     with watched(study.problem, "cross_validate", progress) as problem:
         found = _core.cross_validate(
             problem, taus, estimator, split, integer("repeats", repeats, 1)
@@ -266,6 +274,7 @@ def build_validation(
 ) -> Validation:
     found["dropped"] = study.names(found["dropped"])
     found["repeats"] = len(found["_by_fold"]) // (int(found["folds"].max()) + 1)
+    found["left_out"] = study.geometry.left_out or []
     groups = None if split.groups is None else np.array(split.groups)
     return Validation(
         **found, method=method.name, tau=tau, y=study.problem.y.copy(), _groups=groups

@@ -175,20 +175,31 @@ def check_same_index(**inputs: Any) -> None:
     """Subjects are paired by position, so labelled inputs that say otherwise are refused."""
     indexed = []
     for name, given in inputs.items():
-        if hasattr(given, "iloc"):
-            indexed.append((name, given.index, True))
-        elif hasattr(given, "indexes") and given.ndim == 1:
-            indexed += [(name, index, False) for index in given.indexes.values()]
-        elif isinstance(given, dict):
-            indexed += [
-                (f"{name}[{k!r}]", v.index, True) for k, v in given.items() if hasattr(v, "iloc")
-            ]
+        is_several_columns = isinstance(given, dict) or hasattr(given, "data_vars")
+        for own, column in (
+            ((f"{name}[{k!r}]", v) for k, v in given.items())
+            if is_several_columns
+            else [(name, given)]
+        ):
+            if hasattr(column, "iloc"):
+                indexed.append((own, column.index, True))
+            elif (
+                hasattr(column, "indexes")
+                and column.ndim
+                and (name != "X" or column.ndim == 1)
+                and column.dims[0] in column.indexes
+            ):
+                indexed.append((own, column.indexes[column.dims[0]], False))
     for place, (first, expected, is_pandas) in enumerate(indexed):
         for name, index, also in indexed[place + 1 :]:
             if len(index) != len(expected) or index.equals(expected):
                 continue
             # Subject codes in xarray say nothing about a table whose rows are only numbered.
-            if (is_pandas and also) or set(index) == set(expected):
+            if (
+                is_pandas == also
+                or set(index) == set(expected)
+                or (index.dtype.kind not in "iu" and not set(index).isdisjoint(expected))
+            ):
                 raise ValueError(
                     f"{first} and {name} have different indexes; put them in the same order, "
                     "or pass .to_numpy() to pair them by position"

@@ -145,7 +145,7 @@ class Column(NamedTuple):
         """The first of them in the column that is not a plain number, if any is not."""
         levels, odd = (
             self.levels or [],
-            {one for one in suspects if not _is_plain_number(one)} or set(suspects),
+            {one for one in suspects if not is_plain_number(one)} or set(suspects),
         )
         row = int(np.array([level in odd for level in levels] + [False])[self.values].argmax())
         return f"{levels[self.values[row]]!r:.60} for {place(row)}"
@@ -157,7 +157,7 @@ def _spelling(level: Any, fold: bool = True) -> str:
     return text.casefold() if fold else text
 
 
-def _is_plain_number(level: Any) -> bool:
+def is_plain_number(level: Any) -> bool:
     try:
         return bool(np.isfinite(float(level)))
     except (TypeError, ValueError):

@@ -79,11 +79,18 @@ def column_levels(entries: list[dict[str, Any]]) -> dict[Any, list[Any] | None]:
 _NONE = Covariates({}, named=False)
 
 
-def training_covariates(Z: Any, count: int) -> tuple[Covariates, Floats]:
+def read_covariates(Z: Any) -> tuple[dict[Any, Column], bool]:
+    """The columns by name, and whether the names are the user's."""
     columns, named = ({}, False) if Z is None else _split(Z)
+    return dict(zip(columns, _read(columns), strict=True)), named
+
+
+def training_covariates(
+    columns: dict[Any, Column], named: bool, count: int
+) -> tuple[Covariates, Floats]:
     if not columns:
         return _NONE, np.empty((count, 0))
-    typed = [column.without_unused_levels() for column in _read(columns)]
+    typed = [column.without_unused_levels() for column in columns.values()]
     for name, column in zip(columns, typed, strict=True):
         if column.levels is not None:
             column.check_levels(f"Z column {name!r}")
@@ -102,7 +109,7 @@ def _split(Z: Any, one_row: bool = False) -> tuple[dict[Any, Any], bool]:
     """The columns by name, and whether the names are the user's."""
     if (columns := table_columns("Z", Z, one_row)) is not None:
         return columns, True
-    if hasattr(Z, "name") and hasattr(Z, "to_numpy"):
+    if hasattr(Z, "name") and hasattr(Z, "to_numpy") and len(Z.shape) == 1:
         return {Z.name or "z0": Z}, False
     array = as_array("Z", Z)
     if array.dtype.kind == "U" and not isinstance(Z, np.ndarray):

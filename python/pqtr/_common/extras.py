@@ -6,6 +6,7 @@ from typing import Any
 _EXTRAS = {
     "matplotlib": ("plot", "matplotlib"),
     "nibabel": ("nifti", "nibabel"),
+    "nilearn": ("brain", "nilearn"),
     "sklearn": ("sklearn", "scikit-learn"),
 }
 

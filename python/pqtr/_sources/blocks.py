@@ -3,21 +3,26 @@
 import math
 import mmap
 import os
+import pickle
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._common.arguments import REAL_KINDS, as_array, floats
-from .images import File, is_scaled, naming
+from . import formats
+from .formats import Opened, Scratch, naming
+from .subjects import check_alike, in_memory, read_subject
 
 Block = NDArray[Any] | list[NDArray[Any]]
 
 BLOCK_BYTES = 1 << 27
 _CONVERTED_CELLS = 1 << 19
-_MOST_FILES = 64
+_LEAST_THREADED = 1 << 17
 _IN_PLACE = {np.dtype(code) for code in ("f8", "f4", "i4", "i2", "u2", "u1")}
 
 
@@ -44,6 +49,21 @@ class Reader(NamedTuple):
         yield block
 
 
+def selected(reader: Reader, subjects: list[int]) -> Reader:
+    """Some of its subjects, by their rising places."""
+
+    def read(part: slice) -> Block:
+        wanted = subjects[part]
+        # Runs that lie within one of the reader's own blocks.
+        runs = [list(run) for _, run in groupby(wanted, lambda subject: subject // reader.step)]
+        blocks = [reader.read(slice(run[0], run[-1] + 1)) for run in runs]
+        return usable(
+            [block[at - run[0]] for run, block in zip(runs, blocks, strict=True) for at in run]
+        )
+
+    return Reader(read, reader.step)
+
+
 def real(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.kind not in REAL_KINDS:
         return floats("X", array)
@@ -57,7 +77,7 @@ def _converted(block: Block) -> Block:
     return block.astype(np.float32 if np.can_cast(block.dtype, np.float32) else np.float64)
 
 
-def _usable(block: Block) -> Block:
+def usable(block: Block) -> Block:
     """A block that the core can read, with the pages of any memory map brought in."""
     arrays = block if isinstance(block, list) else [block]
     first = arrays[0].dtype
@@ -81,9 +101,8 @@ def from_memory(data: Block, shape: tuple[int, ...]) -> Reader:
 
 def from_slices(array: Any, axis: int, shape: tuple[int, ...], name: str | None) -> Reader:
     """For anything that gives a NumPy array when it is sliced."""
-    step = _step(
-        shape, 8 if is_scaled(array) or array.dtype not in _IN_PLACE else array.dtype.itemsize
-    )
+    is_scaled = (getattr(array, "slope", 1), getattr(array, "inter", 0)) != (1, 0)
+    step = _step(shape, 8 if is_scaled or array.dtype not in _IN_PLACE else array.dtype.itemsize)
     # Whole chunks are decompressed only once.
     chunk = (getattr(array, "chunks", None) or array.shape)[axis]
     if isinstance(chunk, int) and 0 < chunk <= 2 * step:
@@ -91,21 +110,55 @@ def from_slices(array: Any, axis: int, shape: tuple[int, ...], name: str | None)
 
     def read(part: slice) -> Block:
         with nullcontext() if name is None else naming(name):
-            values = as_array("X", array[(*[slice(None)] * axis, part)])
-        return _usable(real(np.moveaxis(values, axis, 0)))
+            values = in_memory(array[(*[slice(None)] * axis, part)])
+        return usable(real(np.moveaxis(values, axis, 0)))
 
     return Reader(read, step)
 
 
-def from_files(files: list[File]) -> Reader:
+def from_subjects(items: list[Any], first: Opened, place: int, n_jobs: int | None) -> Reader:
+    """`first` is the subject at `place`, which has been read, and which the others must be like."""
+
+    def read_one(subject: int) -> NDArray[Any]:
+        own = first if subject == place else read_subject(items[subject], f"subject {subject}")
+        check_alike(first, own)
+        return real(own.array)
+
     def read(part: slice) -> Block:
         from concurrent.futures import ThreadPoolExecutor
 
-        if all(file.layout for file in files[part]):
-            return _usable([real(file.read()) for file in files[part]])
-        # Decompression releases the GIL.
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            return _usable([real(values) for values in pool.map(File.read, files[part])])
+        subjects = range(len(items))[part]
+        # Decompression releases the GIL, but parsing small files only competes for it.
+        if first.array.nbytes < _LEAST_THREADED:
+            return usable(list(map(read_one, subjects)))
+        with ThreadPoolExecutor(n_jobs if n_jobs and n_jobs > 0 else os.cpu_count()) as pool:
+            return usable(list(pool.map(read_one, subjects)))
 
-    itemsize = max(file.itemsize for file in files)
-    return Reader(read, min(_MOST_FILES, _step(files[0].shape, itemsize)))
+    return Reader(read, _step(first.array.shape, first.array.itemsize))
+
+
+def kept(reader: Reader, is_plain: bool) -> Reader:
+    """Reads each block once. What does not fit in memory goes to a temporary file, or if it
+    `is_plain` is read again."""
+    held: dict[int, Block] = {}
+    places: dict[int, int] = {}
+    lock, spill, room = threading.Lock(), Scratch(1), formats.KEPT_BYTES
+
+    def read(part: slice) -> Block:
+        nonlocal room
+        with lock:
+            if part.start in held:
+                return held[part.start]
+            if part.start in places:
+                spill.seek(places[part.start])
+                found: Block = pickle.load(spill)
+                return found
+            block = reader.read(part)
+            if (room := room - sum(array.nbytes for array in block)) >= 0:
+                held[part.start] = block
+            elif not is_plain:
+                places[part.start] = spill.seek(0, os.SEEK_END)
+                pickle.dump(block, spill, pickle.HIGHEST_PROTOCOL)
+            return block
+
+    return Reader(read, reader.step)

@@ -1,5 +1,6 @@
 """The passes over a Dask array. They run on its workers, and only their results come back."""
 
+import threading
 from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
@@ -13,10 +14,13 @@ from .._records import Floats, Totals, TotalsRequest
 # A chunk of subjects, and the mask, as the core reads them.
 Wrap = Callable[[NDArray[Any], Any], Any]
 
+_CONFIGURING = threading.Lock()
+
 
 class Cluster:
     def __init__(self, array: Any, mask: Any, wrap: Wrap) -> None:
         """`array` has its subjects first."""
+        from dask.base import get_scheduler
         from dask.delayed import delayed
 
         if array.numblocks[0] < array.npartitions or 0 in array.chunks[0]:
@@ -24,6 +28,8 @@ class Cluster:
         ends = list(accumulate(array.chunks[0], initial=0))
         self._rows = list(map(slice, ends, ends[1:]))
         self._delayed: Any = delayed
+        # Passes start on other threads, which do not see a client that is current on this one.
+        self._scheduler = get_scheduler(collections=[array])  # type: ignore[no-untyped-call]
         self._chunks, self._array = array.to_delayed().ravel(), array
         self._wrap = self._delayed((wrap, mask), traverse=False)
 
@@ -32,6 +38,10 @@ class Cluster:
         pairs = zip(self._chunks, self._rows, strict=True)
         return [self._delayed(_on)(job, chunk, self._wrap, rows, *shared) for chunk, rows in pairs]
 
+    def fetch(self, part: slice) -> NDArray[Any]:
+        found: NDArray[Any] = self._compute([self._array[part]])[0]
+        return found
+
     def totals(self, sums: Floats, grams: Floats, squares: bool, centring: list[int]) -> Totals:
         """About a centre from the `centring` subjects."""
         centre = self._delayed(_on)(_centre, self._array[centring], self._wrap)
@@ -39,24 +49,31 @@ class Cluster:
         # A fixed tree gives the same sums on any cluster.
         while len(parts) > 1:
             parts = [self._delayed(_add)(*parts[at : at + 4]) for at in range(0, len(parts), 4)]
-        found: Totals = _compute(parts)[0]
+        found: Totals = self._compute(parts)[0]
         return found
 
     def project(self, centre: Floats, sets: list[list[Floats]]) -> list[Floats]:
-        parts = _compute(self._each(_scores, centre, sets))
+        parts = self._compute(self._each(_scores, centre, sets))
         return [np.concatenate(rows) for rows in zip(*parts, strict=True)]
 
     def inner_products(self, centre: Floats, arrays: list[Floats], squared: bool) -> Floats:
-        return np.concatenate(_compute(self._each(_products, centre, arrays, squared)))
+        return np.concatenate(self._compute(self._each(_products, centre, arrays, squared)))
 
+    def _compute(self, tasks: list[Any]) -> Any:
+        import dask
+        from dask.base import compute
 
-def _compute(tasks: list[Any]) -> Any:
-    import dask
-    from dask.base import compute
-
-    # The graph carries a mean array or two. Scattering them would lose them with a worker.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}):
-        return compute(*tasks)  # type: ignore[no-untyped-call]
+        client: Any = getattr(self._scheduler, "__self__", None)
+        if not hasattr(client, "gather"):
+            return compute(*tasks, scheduler=self._scheduler)  # type: ignore[no-untyped-call]
+        # The graph carries a mean array or two. Scattering them would lose them with a worker.
+        # Settings are shared by all threads, so two that overlap would never be undone.
+        with (
+            _CONFIGURING,
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}),
+        ):
+            futures = client.compute(tasks)
+        return client.gather(futures)
 
 
 def _on(

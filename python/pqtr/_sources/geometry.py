@@ -30,6 +30,9 @@ class Space:
     code: int
     """NIfTI's code for the space that the affine maps to."""
     unit: str
+    codes: list[int] | None = None
+    """A NIfTI header's codes for its sform and its qform."""
+    qform: Floats | None = None
 
     def check(self, other: Space | None, what: str, expected: str) -> None:
         # Headers hold single precision, so equal grids can differ by a little.
@@ -38,6 +41,43 @@ class Space:
             raise ValueError(
                 f"{what} has a different affine from {expected}; resample them to one grid"
             )
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The format of a subject's files, in which maps are written."""
+
+    kind: str
+    headers: list[str]
+    """For each file, what it says of its cells: GIFTI's structure, or CIFTI's axes."""
+    nesting: int = 0
+    """How many of the last axes run over the files."""
+    space: Space | None = None
+    """Of a volume's header that holds vertices. It says nothing of where they are."""
+
+    @property
+    def has_vertices(self) -> bool:
+        return self.space is not None or self.kind in ("gifti", "morph", "dense cifti", "nilearn")
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A hemisphere, or another of CIFTI's structures."""
+
+    name: str
+    cells: Indices
+    """Each vertex's cell in row-major order, or -1; a row for each of a subject's maps."""
+    coordinates: Floats | None
+    faces: Indices | None
+    """The corners of each triangle, or pairs of neighbouring voxels."""
+
+    def sides(self) -> Indices:
+        assert self.faces is not None
+        first, second = self.faces.ravel(), np.roll(self.faces, 1, axis=1).ravel()
+        count = self.cells.shape[1]
+        codes = np.unique(np.minimum(first, second) * count + np.maximum(first, second))
+        sides: Indices = self.cells[:, np.column_stack(np.divmod(codes, count))].reshape(-1, 2)
+        return sides[(sides >= 0).all(axis=1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +90,23 @@ class Geometry:
     """Those that the user gave, which are shown in their place."""
     space: Space | None = None
     mask: Mask | None = None
+    origin: Origin | None = None
+    parts: list[Part] | None = None
+    fill: Floats | None = None
+    """What a missing cell takes, if any may be missing."""
+    left_out: list[int] | None = None
+    """The subjects that lacked an outcome or a covariate."""
 
     @classmethod
     def restored(cls, entries: dict[str, Any]) -> Geometry:
-        space = entries.pop("space")
-        return cls(space=space and Space(**space), **entries)
+        space, origin, parts = (entries.pop(name) for name in ("space", "origin", "parts"))
+        return cls(
+            space=space and Space(**space),
+            origin=origin
+            and Origin(**origin | {"space": origin["space"] and Space(**origin["space"])}),
+            parts=parts and [Part(**part) for part in parts],
+            **entries,
+        )
 
     def without_axis(self, axis: int) -> Geometry:
         if self.names is None and self.keys is None:
@@ -89,6 +141,12 @@ class Geometry:
         """Cells are paired by position, so arrays that say otherwise are refused."""
         if self.space is not None:
             self.space.check(other.space, what, expected)
+        if self.origin and other.origin and self.origin.kind == other.origin.kind:
+            pairs = zip(self.origin.headers, other.origin.headers, strict=False)
+            if any(own and new and own != new for own, new in pairs):
+                raise ValueError(
+                    f"{what} has other brain structures than {expected}, or another order"
+                )
         if self.keys is None or other.keys is None or len(self.keys) != len(other.keys):
             return
         if (
@@ -107,10 +165,23 @@ class Geometry:
                     f"{what} and {expected} label axis {axis} differently; put them in one order"
                 )
 
+    @property
+    def lacks_mesh(self) -> bool:
+        if self.parts:
+            return any(part.faces is None for part in self.parts)
+        return self.origin is not None and self.origin.has_vertices
+
+    def require_mesh(self) -> None:
+        if self.lacks_mesh:
+            raise ValueError("clusters of vertices need their surface; pass it as mesh=")
+
     def neighbours(self, order: int, kind: str | None = None) -> Neighbours:
         """An image's further axes, such as time, are no part of its grid."""
         if kind == "edges":
             return Neighbours(kind)
+        if self.parts and not self.lacks_mesh:
+            sides = np.concatenate([part.sides() for part in self.parts])
+            return Neighbours("mesh", (), sides.astype(np.uintp))
         if self.space is not None:
             return Neighbours("grid", tuple(range(min(order, 3))))
         return Neighbours(kind or "natural", tuple(range(order)))
@@ -119,6 +190,10 @@ class Geometry:
         return (self.labels and self.labels[axis]) or (self.keys and self.keys[axis]) or None
 
     def axis_names(self, order: int) -> list[Any]:
+        if not self.names and self.origin and (self.origin.nesting or self.origin.has_vertices):
+            own = order - self.origin.nesting
+            names = list("ijk")[:own] if self.space else ["cell"] * (own == 1)
+            return [*names, *(f"axis{axis}" for axis in range(len(names), order))]
         return self.names or _DEFAULT_NAMES.get(order) or [f"axis{axis}" for axis in range(order)]
 
     def ranked(self, *keys: Floats, symmetric: bool) -> tuple[Indices, ...]:
@@ -130,14 +205,29 @@ class Geometry:
 
     def rows(self, cells: tuple[Indices, ...], columns: dict[str, Floats], most: int) -> list[Any]:
         """A header and the first cells, for a summary."""
-        rows: list[Any] = [("cell", *(f" {name}" for name in columns))]
-        for cell in zip(*(indices[:most].tolist() for indices in cells), strict=True):
-            shown = (
-                at if (own := self.axis_labels(k)) is None else own[at] for k, at in enumerate(cell)
+        cells, shape = tuple(indices[:most] for indices in cells), _shape_of(columns)
+        labels = [
+            [at if (own := self.axis_labels(axis)) is None else own[at] for at in indices.tolist()]
+            for axis, indices in enumerate(cells)
+        ]
+        title, places = "cell", self._places(cells, shape)
+        if self.parts:
+            title, others = (
+                "vertex",
+                [k for k in range(len(shape)) if self._varies_over_maps(k, shape)],
             )
-            name = f"({', '.join(map(str, shown))})"
-            rows.append((name, *(values[cell].item() for values in columns.values())))
-        return rows
+            labels = [places["part"], places["vertex"], *(labels[axis] for axis in others)]
+        elif places and self.space is not None:
+            title = "x, y, z" + f" ({self.space.unit})" * (self.space.unit != "unknown")
+            labels = [[f"{at:.4g}" for at in place] for place in places.values()] + labels[3:]
+        elif self.lacks_mesh:
+            title, labels = (
+                "vertex",
+                [own for own, size in zip(labels, shape, strict=True) if size > 1],
+            )
+        names = [f"({', '.join(map(str, cell))})" for cell in zip(*labels, strict=True)]
+        values = (own[cells].tolist() for own in columns.values())
+        return [(title, *(f" {name}" for name in columns)), *zip(names, *values, strict=True)]
 
     def table(self, cells: tuple[Indices, ...], columns: dict[str, Floats]) -> DataFrame:
         import pandas as pd
@@ -152,16 +242,41 @@ class Geometry:
                     indices if labels is None else pd.Series(labels).array[indices], name=name
                 )
             )
-        if self.space is not None and len(cells) >= 3:
-            places = self.space.affine[:3] @ np.stack([*cells[:3], np.ones(len(cells[0]))])
-            parts += [
-                pd.Series(place, name=name) for name, place in zip("xyz", places, strict=True)
-            ]
+        places = self._places(cells, _shape_of(columns))
+        parts += [pd.Series(values, name=name) for name, values in places.items()]
         parts += [pd.Series(values[cells], name=name) for name, values in columns.items()]
         return pd.concat(parts, axis=1)
 
+    def _places(self, cells: tuple[Indices, ...], shape: tuple[int, ...]) -> dict[str, Any]:
+        """Columns that say where the cells are in the brain."""
+        if self.parts:
+            size, flat = int(np.prod(shape)), np.ravel_multi_index(cells, shape)
+            names, vertices = np.empty(size, object), np.zeros(size, np.intp)
+            points = np.full((size, 3), np.nan)
+            for part in self.parts:
+                own, vertex = part.cells[part.cells >= 0], np.nonzero(part.cells >= 0)[1]
+                names[own], vertices[own] = part.name, vertex
+                points[own] = np.nan if part.coordinates is None else part.coordinates[vertex]
+            return {
+                "part": names[flat],
+                "vertex": vertices[flat],
+                **dict(zip("xyz", points[flat].T, strict=True)),
+            }
+        if self.space is None or len(cells) < 3:
+            return {}
+        points = self.space.affine[:3] @ np.stack([*cells[:3], np.ones(len(cells[0]))])
+        return dict(zip("xyz", points, strict=True))
+
+    def _varies_over_maps(self, axis: int, shape: tuple[int, ...]) -> bool:
+        cells = (self.parts or [])[0].cells
+        return bool(np.ptp(np.unravel_index(cells.max(axis=1), shape)[axis]))
+
 
 PLAIN = Geometry()
+
+
+def _shape_of(columns: dict[str, Floats]) -> tuple[int, ...]:
+    return next(iter(columns.values())).shape
 
 
 def _plain(label: Any) -> Any:

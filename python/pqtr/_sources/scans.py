@@ -2,17 +2,31 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._common.arguments import REAL_KINDS, as_array, by_name, floats, integer, refuse_masked
+from .._common.arguments import (
+    REAL_KINDS,
+    Floats,
+    as_array,
+    by_name,
+    floats,
+    integer,
+    is_missing,
+    is_several,
+    refuse_masked,
+)
+from .._common.columns import is_plain_number
 from . import blocks
 from .blocks import Block, Reader
 from .cluster import Cluster
+from .formats import is_file, is_path, naming, open_file
 from .geometry import PLAIN, Geometry, Mask
-from .images import File, is_image, is_path, naming, open_files
+from .meshes import brain_parts
+from .subjects import has_files, in_memory, is_lazy, read_subject
 
 SubjectAxis = int | str | None
 
@@ -29,6 +43,10 @@ class Scans:
     cluster: Cluster | None = None
     subjects: Any = None
     """The xarray coordinate of the subjects, if there is one."""
+    fill: Floats | None = None
+    """What the missing cells take, if there may be any."""
+    kept: list[int] | None = None
+    """Each subject's place among those that were given, if some were left out."""
     fetched: int = 0
     """The subjects that have come in blocks, over all passes."""
 
@@ -45,6 +63,17 @@ class Scans:
             del block
 
 
+class Arrays(NamedTuple):
+    """`X`, and the arguments that say how to read it."""
+
+    X: Any
+    subject_axis: SubjectAxis
+    mask: Any
+    labels: Any
+    mesh: Any
+    missing: str
+
+
 class _Stack(NamedTuple):
     """One array that holds all subjects, along an axis that is not yet known."""
 
@@ -56,29 +85,57 @@ class _Stack(NamedTuple):
     coords: Any = None
 
 
-def training_scans(X: Any, subject_axis: SubjectAxis, count: int, mask: Any, labels: Any) -> Scans:
+def training_scans(arrays: Arrays, count: int, kept: list[int] | None, n_jobs: int | None) -> Scans:
     """The subjects lie along the end whose length is `count`, the number of outcomes."""
-    held = _hold(X if mask is None else _filled(X))
+    X, subject_axis, mask, labels, mesh, missing = arrays
+    held = _hold(X if mask is None and missing == "error" else _unmasked(X))
     if isinstance(held, list):
-        scans = _from_list(held, subject_axis)
+        _check_count(len(held), count, kept)
+        held = held if kept is None else [held[subject] for subject in kept]
+        scans, X = _from_list(held, subject_axis, n_jobs, keep=True), held[0]
     else:
         if subject_axis is None and len(shape := held.array.shape) > 1:
             expected = f"a first or last axis of length len(y) = {count}"
             subject_axis = _only_end(held, (shape[0] == count, shape[-1] == count), expected)
         scans = _from_stack(held, subject_axis)
+        _check_count(scans.size, count, kept)
+        scans = scans if kept is None else _only(scans, kept)
+    scans.kept = kept
     if labels is not None:
         scans.geometry = scans.geometry.labelled(labels, scans.shape)
     if mask is not None:
         scans.geometry = _masked(scans.geometry, mask, scans.shape)
+    if mesh is None and (origin := scans.geometry.origin) and origin.kind == "nilearn":
+        mesh = getattr(X, "mesh", getattr(mask, "mesh", None))
+    if parts := brain_parts(mesh, scans.geometry, scans.shape):
+        scans.geometry = replace(scans.geometry, parts=parts)
     return _on_cluster(scans)
+
+
+def _check_count(found: int, count: int, kept: list[int] | None) -> None:
+    if kept is not None and found != count:
+        raise ValueError(f"y: expected an entry for each of {found} subjects, got {count}")
+
+
+def _only(scans: Scans, kept: list[int]) -> Scans:
+    if scans.reader is not None:
+        return replace(scans, size=len(kept), reader=blocks.selected(scans.reader, kept))
+    data: Any = scans.data
+    return replace(
+        scans,
+        size=len(kept),
+        data=data[kept] if hasattr(data, "rechunk") else [data[at] for at in kept],
+    )
 
 
 def new_scans(X: Any, subject_axis: SubjectAxis, shape: tuple[int, ...], known: Geometry) -> Scans:
     """The subjects lie along the end that leaves `shape`. One bare array is one subject."""
-    X = X if known.mask is None else _filled(X)
+    X = X if known.mask is None and known.fill is None else _unmasked(X)
+    if has_files(X) and not is_file(X) and (origin := known.origin) and _depth(X) == origin.nesting:
+        X = [X]
     held = _hold(by_name("X", X, known.keys[0] if known.keys and len(shape) == 1 else None))
     if isinstance(held, list):
-        scans = _from_list(held, subject_axis)
+        scans = _from_list(held, subject_axis, None, keep=False)
     elif (found := tuple(held.array.shape)) == shape:
         scans = _from_stack(_Stack(_whole(held)[None]), 0)
         scans.geometry = held.geometry
@@ -89,23 +146,33 @@ def new_scans(X: Any, subject_axis: SubjectAxis, shape: tuple[int, ...], known: 
         scans = _from_stack(held, subject_axis)
     if scans.shape == shape:
         known.check(scans.geometry, "X", "the fit")
-        scans.geometry = known
+        scans.geometry, scans.fill = known, known.fill
     return _on_cluster(scans)
+
+
+def _depth(files: Any) -> int:
+    if is_file(files):
+        return 0
+    return 1 + _depth(next(iter(files.values() if isinstance(files, Mapping) else files)))
 
 
 def _hold(X: Any) -> _Stack | list[Any]:
     if isinstance(X, np.ndarray):
-        is_list = X.ndim == 1 and (X.dtype.kind == "O" or _is_text(X))
-        return list(X) if is_list else _Stack(X)
-    if is_path(X) or is_image(X):
-        file = File(X, "X")
-        return _Stack(file.array, Geometry(space=file.space), -1 if file.space else None, file.name)
+        if X.size and X.dtype.kind in "OUT" and _names_file(X.flat[0]):
+            return list(X.tolist())
+        return list(X) if X.ndim == 1 and X.dtype.kind in "OUT" else _Stack(X)
+    if is_file(X):
+        array, geometry, name, _ = open_file(X, "X")
+        kind = geometry.origin.kind if geometry.origin else None
+        return _Stack(array, geometry, None if kind is None else 0 if "cifti" in kind else -1, name)
+    if files := _columns_of_files(X):
+        return [dict(zip(files, row, strict=True)) for row in zip(*files.values(), strict=True)]
     if hasattr(X, "coords") and hasattr(X, "dims"):
         return _Stack(X.data if X.chunks else X.variable, _described(X), coords=X.coords)
-    if hasattr(X, "chunks") or getattr(X, "is_proxy", False):
+    if is_lazy(X):
         if np.isnan(X.shape).any():
             raise ValueError("X has chunks of unknown size; call X.compute_chunk_sizes() first")
-        return _Stack(X)
+        return _Stack(X.tocsr() if hasattr(X, "tocsr") and X.ndim == 2 else X)
     if hasattr(X, "columns"):
         return _Stack(np.asarray(X), _described(X), 0)
     if hasattr(X, "__array__"):
@@ -116,22 +183,49 @@ def _hold(X: Any) -> _Stack | list[Any]:
     raise TypeError(f"X: expected an array or a list of arrays, got {type(X).__name__}")
 
 
-def _filled(X: Any) -> Any:
-    """A masked array with NaN in its masked cells, for a fit's own mask to hide."""
+def _names_file(entry: Any) -> bool:
+    """A number that was typed as text names none."""
+    return has_files(entry) and not (isinstance(entry, str) and is_plain_number(entry))
+
+
+def _columns_of_files(X: Any) -> dict[Any, list[Any]]:
+    """Those of a table or a dict with a column for each of a subject's files, or else none."""
+    if not (isinstance(X, Mapping) or hasattr(X, "columns")):
+        return {}
+    names = list(getattr(X, "columns", X))
+    if len(set(names)) < len(names) or not all(
+        is_several(X[name]) and any(map(_names_file, islice(X[name], 100))) for name in names
+    ):
+        return {}
+    columns = {name: list(X[name]) for name in names}
+    if len(set(map(len, columns.values()))) > 1:
+        raise ValueError(f"X: expected equally many files under each of {names}")
+    return columns
+
+
+def absent_files(X: Any) -> list[bool] | None:
+    """For a list or a table of files, whether each subject lacks one."""
+    if columns := _columns_of_files(X):
+        return [any(map(_is_absent, row)) for row in zip(*columns.values(), strict=True)]
+    if (isinstance(X, list | tuple) or hasattr(X, "to_list")) and any(map(has_files, X)):
+        return list(map(_is_absent, X))
+    return None
+
+
+def _is_absent(item: Any) -> bool:
+    return not has_files(item) and not is_several(item) and is_missing(item)
+
+
+def _unmasked(X: Any) -> Any:
+    """With NaN in any masked cell, for a fit's own mask to hide or its means to fill."""
     if isinstance(X, list | tuple):
-        return [_filled(item) if isinstance(item, np.ndarray) else item for item in X]
-    if not (isinstance(X, np.ndarray) and np.any(getattr(X, "mask", False))):
-        return X
-    return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32), copy=False), np.nan)
-
-
-def _is_text(array: NDArray[Any]) -> bool:
-    return array.dtype.kind in "UT"
+        return [_unmasked(item) if isinstance(item, np.ndarray) else item for item in X]
+    return in_memory(X) if isinstance(X, np.ndarray) and np.ma.is_masked(X) else X
 
 
 def _described(array: Any) -> Geometry:
     """The labels of a data frame, a series or an xarray DataArray."""
-    if hasattr(array, "dims"):
+    if hasattr(array, "indexes"):
         keys = [array.indexes[dim].tolist() if dim in array.indexes else None for dim in array.dims]
         return Geometry(list(array.dims), keys)
     if hasattr(array, "axes"):
@@ -141,7 +235,7 @@ def _described(array: Any) -> Geometry:
 
 def _whole(stack: _Stack) -> NDArray[Any]:
     if stack.name is None:
-        return as_array("X", stack.array)
+        return in_memory(stack.array) if is_lazy(stack.array) else as_array("X", stack.array)
     with naming(stack.name):
         return np.asarray(stack.array)
 
@@ -195,19 +289,26 @@ def _is_streamed(array: NDArray[Any], axis: int) -> bool:
     return is_large and abs(array.strides[axis]) == max(map(abs, array.strides))
 
 
-def _from_list(items: list[Any], subject_axis: SubjectAxis) -> Scans:
+def _from_list(
+    items: list[Any], subject_axis: SubjectAxis, n_jobs: int | None, keep: bool
+) -> Scans:
     if subject_axis not in (None, 0):
         raise ValueError(f"subject_axis: expected None or 0 for a list, got {subject_axis!r}")
     if not items:
         raise ValueError("X: expected at least one subject, got none")
     # Sets of types and shapes keep a long list of plain arrays out of the loops below.
     plain, geometry = set(map(type, items)) == {np.ndarray}, PLAIN
-    if not plain and any(is_path(item) or is_image(item) for item in items):
-        files = open_files(items)
-        space = next((file.space for file in files if file.space), None)
-        return Scans(
-            len(files), files[0].shape, Geometry(space=space), None, blocks.from_files(files)
+    if not plain and (any(map(has_files, items)) or all(map(is_lazy, items))):
+        # A .npy file says nothing of its cells, so the others are compared with one that does.
+        place = (
+            next((at for at, one in enumerate(items) if not str(one).endswith(".npy")), 0)
+            if is_path(items[0])
+            else 0
         )
+        first = read_subject(items[place], f"subject {place}")
+        reader = blocks.from_subjects(items, first, place, n_jobs)
+        reader = blocks.kept(reader, first.is_plain) if keep else reader
+        return Scans(len(items), first.array.shape, first.geometry, None, reader)
     if not plain or any(dtype.kind not in REAL_KINDS for dtype in {item.dtype for item in items}):
         geometry = _described(items[0])
         for subject, item in enumerate(items):
@@ -220,13 +321,16 @@ def _from_list(items: list[Any], subject_axis: SubjectAxis) -> Scans:
 
 
 def _masked(geometry: Geometry, mask: Any, shape: tuple[int, ...]) -> Geometry:
-    if is_path(mask) or is_image(mask):
-        file = File(mask, "the mask")
-        geometry.check(Geometry(space=file.space), file.name, "X")
-        geometry, mask = replace(geometry, space=geometry.space or file.space), file.read()
+    if has_files(mask) or is_lazy(mask):
+        mask, own, name, _ = read_subject(mask, "the mask")
+        geometry.check(replace(own, keys=None), name, "X")
+        if geometry.origin is None and mask.shape == shape:
+            geometry = replace(geometry, origin=own.origin)
+        geometry = replace(geometry, space=geometry.space or own.space)
     else:
         geometry.check(_described(mask), "the mask", "X")
     values = floats("mask", mask)
+    values = np.where(np.isnan(values), 0, values)  # as SPM writes the outside
     if values.squeeze().shape != tuple(size for size in shape if size != 1):
         raise ValueError(f"mask: expected one subject's shape, {shape}, got {values.shape}")
     # A scaled image holds its ones only to the rounding of its slope.
@@ -240,10 +344,14 @@ def _masked(geometry: Geometry, mask: Any, shape: tuple[int, ...]) -> Geometry:
 def _on_cluster(scans: Scans) -> Scans:
     """Work that cannot run on the workers brings blocks of a Dask array here."""
     if hasattr(array := scans.data, "rechunk") and scans.size:
-        scans.cluster = Cluster(array, scans.mask, _partition)
-        scans.data, scans.reader = None, blocks.from_slices(array, 0, scans.shape, None)
+        scans.cluster = cluster = Cluster(array, scans.mask, _partition)
+        step = blocks.from_slices(array, 0, scans.shape, None).step
+        scans.data, scans.reader = (
+            None,
+            Reader(lambda part: blocks.usable(blocks.real(in_memory(cluster.fetch(part)))), step),
+        )
     return scans
 
 
 def _partition(chunk: NDArray[Any], mask: Mask | None) -> Scans:
-    return Scans(len(chunk), chunk.shape[1:], Geometry(mask=mask), blocks.real(chunk))
+    return Scans(len(chunk), chunk.shape[1:], Geometry(mask=mask), blocks.real(in_memory(chunk)))

@@ -19,8 +19,16 @@ def Surv(*columns: Any, **named: Any) -> Observations:
     """
     given = roles(columns, named)
     check_same_index(**given)
-    seen = observations({role: read_column(role, own) for role, own in given.items()})
-    return seen._replace(labelled=given["y"])
+    read = {role: read_column(role, own) for role, own in given.items()}
+    # A time whose status is unknown is missing itself.
+    unknown = read["event"].missing
+    if read["event"].levels is None:
+        read["event"] = read["event"]._replace(
+            values=np.where(unknown, 0.0, read["event"].values), missing=np.zeros_like(unknown)
+        )
+    seen = observations(read)
+    y = np.where(unknown, np.nan, seen.y) if len(unknown) == len(seen.y) else seen.y
+    return seen._replace(y=y, labelled=given["y"])
 
 
 def roles(given: Any, named: dict[Any, Any]) -> dict[str, Any]:

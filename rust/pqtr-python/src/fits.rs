@@ -104,3 +104,19 @@ pub(crate) fn tucker(py: Python<'_>, array: Tensor) -> PyResult<Bound<'_, PyTupl
     )
         .into_pyobject(py)
 }
+
+/// Each cell's mean over the subjects that have it, and each subject's number of missing cells.
+#[pyfunction]
+pub(crate) fn gaps(
+    py: Python<'_>,
+    x: Scans,
+    weights: Option<Vector>,
+    n_jobs: Option<isize>,
+) -> PyResult<Bound<'_, PyTuple>> {
+    let found = run(py, n_jobs, x.is_brief(1, 0), move |control| {
+        x.with_source(&control, |x| {
+            pqtr::tensor::gaps(x, weights.as_ref().map(Vector::view), &control)
+        })
+    })?;
+    (found.means.into_pyarray(py), found.counts).into_pyobject(py)
+}

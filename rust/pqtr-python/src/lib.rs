@@ -23,7 +23,7 @@ mod _core {
     #[pymodule_export]
     use crate::distribution::{distribution_figures, locate_subjects};
     #[pymodule_export]
-    use crate::fits::{fit, predict, project, tucker, uncross};
+    use crate::fits::{fit, gaps, predict, project, tucker, uncross};
     #[pymodule_export]
     use crate::inference::{
         bootstrap, connected_cells, cross_validate, difference_test, gain_errors, permutation_test,

@@ -88,13 +88,12 @@ impl FromPyObject<'_, '_> for Layout {
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let (kind, axes, sides): (String, Vec<usize>, Option<Held<usize, Ix2>>) =
             object.extract()?;
-        Ok(Self(match (kind.as_str(), axes.as_slice(), sides) {
-            ("grid", ..) => Neighbours::Grid(axes),
-            ("edges", ..) => Neighbours::Edges,
-            ("mesh", &[axis], Some(sides)) => Neighbours::Mesh {
-                axis,
-                sides: sides.view().outer_iter().map(|ends| [ends[0], ends[1]]).collect(),
-            },
+        Ok(Self(match (kind.as_str(), sides) {
+            ("grid", _) => Neighbours::Grid(axes),
+            ("edges", _) => Neighbours::Edges,
+            (_, Some(sides)) => {
+                Neighbours::Mesh(sides.view().outer_iter().map(|ends| [ends[0], ends[1]]).collect())
+            }
             _ => Neighbours::Natural,
         }))
     }

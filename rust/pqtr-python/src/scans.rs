@@ -2,13 +2,13 @@
 
 use ndarray::{Axis, IxDyn};
 use numpy::Element;
-use pqtr::tensor::Remote;
+use pqtr::tensor::{Filled, Remote};
 use pqtr::{Control, Error, Masked, Source, Subjects};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
-use crate::arrays::Held;
+use crate::arrays::{Held, Tensor};
 use crate::callbacks::reading;
 use crate::cluster::Cluster;
 
@@ -49,6 +49,8 @@ pub(crate) struct Scans {
     shape: Vec<usize>,
     in_place: Option<Box<dyn InPlace>>,
     mask: Option<Held<bool, IxDyn>>,
+    fill: Option<Tensor>,
+    kept: Option<Vec<usize>>,
     cluster: Option<Cluster>,
     object: Py<PyAny>,
 }
@@ -64,6 +66,8 @@ impl FromPyObject<'_, '_> for Scans {
             shape: object.getattr(intern!(py, "shape"))?.extract()?,
             in_place: in_place(&object.getattr(intern!(py, "data"))?),
             mask: object.getattr(intern!(py, "mask"))?.extract()?,
+            fill: object.getattr(intern!(py, "fill"))?.extract()?,
+            kept: object.getattr(intern!(py, "kept"))?.extract()?,
             cluster: cluster.map(Cluster),
             object: object.to_owned().unbind(),
         })
@@ -84,14 +88,20 @@ impl Scans {
         control: &Control,
         job: impl FnOnce(&dyn Source) -> pqtr::Result<T>,
     ) -> pqtr::Result<T> {
+        let job = |x: &dyn Source| match &self.fill {
+            Some(means) => job(&Filled::new(x, means.view(), control)?),
+            None => job(x),
+        };
         let masked = |x: &dyn Source| match &self.mask {
             Some(mask) => job(&Masked::new(x, mask.view(), control.clone())?),
             None => job(x),
         };
-        match &self.in_place {
+        let found = match &self.in_place {
             Some(arrays) => masked(&arrays.subjects()?),
             None => masked(self),
-        }
+        };
+        let among_all = |subject| self.kept.as_ref().map_or(subject, |kept| kept[subject]);
+        found.map_err(|error| error.renumbered(among_all))
     }
 }
 

@@ -8,10 +8,12 @@ use super::dense::{View, ridges};
 use crate::control::Control;
 use crate::error::Result;
 use crate::study::{Data, Partition, Sample};
+use crate::tensor::Neighbours;
 
 pub(crate) struct Cohort<'a> {
     pub adjustment: Adjustment<'a>,
     pub partition: &'a Partition,
+    pub(super) neighbours: &'a Neighbours,
     /// A row of masses for everyone, and then one without each fold.
     pub(super) masses: Array2<f64>,
 }
@@ -39,7 +41,7 @@ impl<'a> Cohort<'a> {
             }
         });
         let adjustment = Adjustment::new(data, samples, arrays.masses.clone(), control)?;
-        Ok((Self { adjustment, partition, masses }, arrays))
+        Ok((Self { adjustment, partition, neighbours: data.neighbours, masses }, arrays))
     }
 
     /// A quick held-out index for any target: ridge regression on the standardised cells.

@@ -68,7 +68,7 @@ impl<'a> Learner<'a> {
     ) -> Result<Self> {
         let Cohort { adjustment, partition, .. } = cohort;
         let axes = Axes::new(arrays, adjustment.control)?;
-        let mut views = View::candidates(arrays, &axes, adjustment.control)?;
+        let mut views = View::candidates(arrays, &axes, cohort.neighbours, adjustment.control)?;
         views.retain(|view| priors.contains(&view.prior));
         let ridges = dense::ridges(&arrays.x, views, adjustment, &partition.groups)?;
         Ok(Self { arrays, axes, adjustment, partition, cohort, priors: priors.to_vec(), ridges })

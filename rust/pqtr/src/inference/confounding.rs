@@ -7,6 +7,8 @@ const LEAST_ODDS: f64 = 0.05;
 /// Margins on the two estimates of what was missed. Both are noisy, and with these the intervals hold their level
 /// for patches and for scattered effects, where the covariate follows exactly the cells that matter.
 const MARGINS: [f64; 2] = [1.5, 3.0];
+/// In standard errors. Cells that far outnumber subjects could hide any bias, and no interval would be of use.
+const MOST_UNSEEN: f64 = 2.5;
 
 /// What the held-out fits did for one covariate.
 pub(super) struct Confounding {
@@ -25,13 +27,16 @@ pub(super) struct Confounding {
 impl Confounding {
     /// By proportional selection (Oster): what the fits missed of the arrays' effect confounds as much, for its
     /// variance, as what they found.
-    pub(super) fn remaining_bias(&self) -> f64 {
+    pub(super) fn remaining_bias(&self, std_error: f64) -> f64 {
         let Self { correction, chance, odds, noise, crowding } = *self;
         let real = correction.abs() * (1.0 - CHANCE * (chance / correction).powi(2)).max(0.0);
         // A noisy regressor removes only its reliable share of a bias.
         let attenuation = noise / (1.0 - noise).max(0.0);
         // Of the variance that the fits leave, they can have missed little where subjects far outnumber cells.
         let room = crowding / (1.0 + crowding) / (odds[0] + odds[1] + LEAST_ODDS);
-        real * (MARGINS[0] * attenuation).min(MARGINS[1] * room)
+        // A fit that is mostly noise shows no correction, even where effects too faint to find do confound.
+        let unseen =
+            noise.min(1.0).powi(2) * (MARGINS[0] * crowding.sqrt()).min(MOST_UNSEEN) * std_error;
+        real * (MARGINS[0] * attenuation).min(MARGINS[1] * room) + unseen
     }
 }

@@ -156,8 +156,10 @@ impl Study<'_> {
     /// The effects at one level, given the arrays' held-out part of each subject's quantile in two splits.
     fn at(&self, tau: f64, [first, second]: [Vec<f64>; 2]) -> Result<Vec<Effect>> {
         let Self { sample, resampling, control, .. } = self;
-        let [mut latent, gap] =
-            [0.5, -0.5].map(|sign| (&aview1(&first) * 0.5 + &aview1(&second) * sign).to_vec());
+        // In this unit no square overflows.
+        let size = largest(&sample.y);
+        let [mut latent, gap] = [0.5, -0.5]
+            .map(|sign| ((&aview1(&first) * 0.5 + &aview1(&second) * sign) / size).to_vec());
         // Two splits into k folds differ by 2 / k of a fit's sampling variance, and `gap` is half their difference.
         let folds = resampling.folds(self.groups.len()).count as f64;
         let noise =
@@ -198,11 +200,11 @@ impl Study<'_> {
                 .iter()
                 .zip(&estimates)
                 .skip(first)
-                .for_each(|(column, &by)| add_scaled(&mut sum, by, column));
+                .for_each(|(column, &by)| add_scaled(&mut sum, by / size, column));
             sum
         };
         let arrays = combined(1 + sample.covariates.len());
-        let residuals = &aview1(&sample.y) - &aview1(&combined(0));
+        let residuals = &aview1(&sample.y) / size - aview1(&combined(0));
         let outcome_odds =
             (norm(&self.cleared(&arrays)) / tamed_length(residuals, &sample.masses)).powi(2);
 
@@ -212,17 +214,18 @@ impl Study<'_> {
             centre(&mut values, None);
             let std_error =
                 dot(&unit(values.clone()), &values) / (values.len() as f64 - 1.0).sqrt();
-            if !std_error.is_finite() {
-                return Err(Error::OutOfRange { argument: "y" });
-            }
             let [before, after] = [sample.basis.influence(1 + index), basis.influence(1 + j)];
             let effective = self.effective_count(&before).min(self.effective_count(&after));
             let confounding = self.confounding(&arrays, [outcome_odds, noise], [&before, &after]);
+            let bias = size * confounding.remaining_bias(std_error / size);
+            if !(std_error + bias).is_finite() {
+                return Err(Error::OutOfRange { argument: "y" });
+            }
             effects[*index] = Effect {
                 estimate: estimates[1 + j],
                 std_error,
                 degrees_of_freedom: effective - 1.0,
-                bias: confounding.remaining_bias(),
+                bias,
                 withheld: (effective * tau.min(1.0 - tau) < FEWEST_IN_TAIL)
                     .then_some(Withheld::Scarce),
             };

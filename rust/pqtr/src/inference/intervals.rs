@@ -99,7 +99,7 @@ pub fn widen(quantiles: ArrayView2<f64>, margin: f64) -> Array2<f64> {
 /// The factor on the intervals' width for a new group, when a few groups say little of how groups differ.
 ///
 /// It is Student's quantile over the normal one, with Satterthwaite's degrees of freedom at an upper limit for the
-/// groups' share of the variance of the `misses`.
+/// groups' share of the variance of the `misses`, and a term for the error of their mean.
 fn for_few_groups(
     misses: &Array1<f64>,
     weights: &Array1<f64>,
@@ -125,8 +125,9 @@ fn for_few_groups(
     let limit = |degrees_of_freedom| {
         Wald { estimate: 0.0, std_error: 1.0, degrees_of_freedom }.interval(coverage)
     };
-    let degrees = Some(degrees / share.powi(2)).filter(|&own| own < 1e5).unwrap_or(f64::INFINITY);
-    Ok(limit(degrees)?[1] / limit(f64::INFINITY)?[1])
+    let degrees =
+        Some((degrees + 1.0) / share.powi(2)).filter(|&own| own < 1e5).unwrap_or(f64::INFINITY);
+    Ok(limit(degrees)?[1] / limit(f64::INFINITY)?[1] * (1.0 + share / effective).sqrt())
 }
 
 fn check_coverage(coverage: f64, subjects: usize) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Nested cross-validation: how a whole procedure, tuning included, does on subjects it never saw.
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2, Axis, aview1};
 
 use super::hazards::Hazards;
 use super::performance::{Judge, Performance, Predictions, gain_from_influence};
@@ -9,6 +9,7 @@ use crate::control::Control;
 use crate::error::{Result, invalid};
 use crate::method::{Fitted, Method, regress_covariates, uncross};
 use crate::study::{Data, Folds, Sample, number_groups};
+use crate::tensor::{Filled, gaps};
 use crate::wald::Wald;
 
 const MOST_REPEATS: usize = 1000;
@@ -185,6 +186,13 @@ impl<M: Method> Run<'_, M> {
     fn one_fold(&self, training: &Sample, held_out: &[usize]) -> Result<(Predictions, Cores)> {
         let Self { data, taus, method, split, middle } = *self;
         let (control, inner) = (method.control(), split.inner(&training.subjects)?);
+        let refill = |x| {
+            let masses =
+                training.scattered((0..training.y.len()).map(|i| training.mass(i)), data.y.len());
+            Filled::new(x, gaps(x, Some(aview1(&masses)), control)?.means.view(), control)
+        };
+        let filled = data.x.unfilled().map(refill).transpose()?;
+        let data = &filled.as_ref().map_or(*data, |x| Data { x, ..*data });
         let fits = data.with_subset(&training.subjects, |data| method.fit(data, taus, &inner));
         let fits = fits.map_err(|error| training.blame(error))?;
         let averaged =

@@ -11,6 +11,7 @@ mod regression;
 mod residual;
 mod scores;
 mod signal;
+mod span;
 
 pub use cv::{Candidate, CvFit, CvOptions, fit_cv};
 pub use fit::{fit, fit_quantiles};

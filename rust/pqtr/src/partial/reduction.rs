@@ -8,11 +8,12 @@ use super::options::Options;
 use super::residual::working_residual;
 use super::scores::{Scores, twin_axes};
 use super::signal::{Cross, Whitener};
+use super::span::Span;
 use crate::error::{Error, Result};
-use crate::linalg::{largest, norm, scatter};
+use crate::linalg::{largest, norm, scatter, sign_of_peak};
 use crate::method::Caution;
-use crate::study::{Data, SHORT_VECTOR, Sample};
-use crate::tensor::{Moments, SubjectSet, cells, moments_of_sets, project_onto_each};
+use crate::study::{Data, SHORT_VECTOR, Sample, long_axis, only_axis};
+use crate::tensor::{Moments, SubjectSet, Subjects, cells, moments_of_sets, project_onto_each};
 
 /// A cross-moment below this fraction of the spreads of its two factors is rounding noise.
 const UNCORRELATED: f64 = 1e-11;
@@ -69,10 +70,16 @@ impl Plan<'_> {
     pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let sets = self.working_residuals()?;
         let control = &self.options.control;
-        let several = self.u.is_some_and(|u| u[0] > 1);
-        let Found { mean, spread, mixed_units, subspaces } = match *self.data.x.shape() {
-            [len] if !several || len > SHORT_VECTOR => self.vector_subspaces(sets)?,
-            _ => self.tensor_subspaces(sets)?,
+        let (x, shape) = (self.data.x, self.data.x.shape());
+        let Found { mean, spread, mixed_units, subspaces } = match (only_axis(shape), long_axis(x))
+        {
+            (Some(axis), _)
+                if self.u.is_none_or(|u| u[axis] == 1) || shape[axis] > SHORT_VECTOR =>
+            {
+                self.vector_subspaces(sets, axis)?
+            }
+            (_, Some(axis)) => self.subspaces_in_span(sets, axis)?,
+            _ => self.tensor_subspaces(sets, None)?,
         };
         let directions: Vec<_> = subspaces.iter().map(|one| one.directions.as_slice()).collect();
         let scores = project_onto_each(self.data.x, mean.view(), &directions, control)?;
@@ -103,7 +110,7 @@ impl Plan<'_> {
         // Without covariances, the cross-moment with noise of unit variance measures the spread.
         let probes = if with_covariances {
             0
-        } else if self.data.x.shape()[0] <= SHORT_VECTOR {
+        } else if self.data.x.shape().iter().all(|&len| len <= SHORT_VECTOR) {
             PROBES
         } else {
             1
@@ -138,11 +145,40 @@ impl Plan<'_> {
         Ok((moments, spreads, units))
     }
 
-    fn tensor_subspaces(&self, mut sets: Vec<SubjectSet>) -> Result<Found> {
+    /// Finds the directions in the span of a long axis's fibres, at a cost that is linear in its length.
+    fn subspaces_in_span(&self, sets: Vec<SubjectSet>, axis: usize) -> Result<Found> {
+        let (x, Options { control, ridge, .. }) = (self.data.x, self.options);
+        let first = [self.samples[0].as_set(Vec::new())];
+        let mean = moments_of_sets(x, self.groups, &first, false, control)?.swap_remove(0).mean;
+        let span = Span::new(x, axis, mean.view(), *ridge, control)?;
+        let data = &Data { x: &Subjects::from_array(span.subjects.view(), Axis(0))?, ..*self.data };
+        let Found { spread, mut subspaces, .. } =
+            Plan { data, ..*self }.tensor_subspaces(sets, span.are_independent.then_some(axis))?;
+        let coordinates: Vec<_> = subspaces.iter().map(|one| one.directions[axis].t()).collect();
+        let coordinates = ndarray::concatenate(Axis(0), &coordinates).expect("one span");
+        let expanded = span.expand(coordinates.view(), control)?;
+        let mut rows = expanded.outer_iter();
+        for Subspace { directions, .. } in &mut subspaces {
+            let mut own = Array2::zeros((expanded.ncols(), directions[axis].ncols()));
+            for (mut column, row) in own.columns_mut().into_iter().zip(rows.by_ref()) {
+                column.scaled_add(sign_of_peak(cells(&row)), &row);
+            }
+            directions[axis] = own;
+        }
+        let spread = spread * (coordinates.ncols() as f64 / expanded.ncols() as f64).sqrt();
+        Ok(Found { mean: mean.into(), spread, mixed_units: None, subspaces })
+    }
+
+    /// The fibres along any `independent` axis are known to be linearly independent.
+    fn tensor_subspaces(
+        &self,
+        mut sets: Vec<SubjectSet>,
+        independent: Option<usize>,
+    ) -> Result<Found> {
         let control = &self.options.control;
         let (mut moments, spreads, mixed_units) = self.checked_moments(&mut sets, true)?;
         let found = control.map(self.samples.iter().zip(&moments), |(sample, moments)| {
-            self.subspaces_of(sample, moments).map_err(|error| sample.blame(error))
+            self.subspaces_of(sample, moments, independent).map_err(|error| sample.blame(error))
         })?;
         let subspaces = found.into_iter().flatten().collect();
         Ok(Found {
@@ -153,13 +189,22 @@ impl Plan<'_> {
         })
     }
 
-    fn subspaces_of(&self, sample: &Sample, moments: &Moments) -> Result<Vec<Subspace>> {
+    fn subspaces_of(
+        &self,
+        sample: &Sample,
+        moments: &Moments,
+        independent: Option<usize>,
+    ) -> Result<Vec<Subspace>> {
         let Options { control, ridge, .. } = self.options;
         let covariances = &moments.covariances;
         let order = covariances.len();
         let to_whiten = if order > 1 { &covariances[..] } else { &[] };
-        let whiteners =
-            control.map(to_whiten, |covariance| Whitener::new(covariance.view(), *ridge))?;
+        let whiteners = control.map(to_whiten.iter().enumerate(), |(axis, covariance)| {
+            match independent == Some(axis) {
+                true => Ok(Whitener::identity(covariance.nrows())),
+                false => Whitener::new(covariance.view(), *ridge),
+            }
+        })?;
 
         control.map(&moments.cross, |cross| {
             let twins = twin_axes(cross.view(), covariances);
@@ -168,8 +213,9 @@ impl Plan<'_> {
             let found = control.map(distinct.clone(), |axis| {
                 let mut signal = whitened.signal(axis)?;
                 // An axis with more entries than fibres whitens the others' signal out of existence.
-                if cross.shape().iter().any(|len| len + 1 >= sample.y.len())
-                    && signal.has_flat_spectrum()
+                if independent.is_some_and(|long| long != axis)
+                    || cross.shape().iter().any(|len| len + 1 >= sample.y.len())
+                        && signal.has_flat_spectrum()
                 {
                     signal = Cross::new(cross.view(), &[], control)?.signal(axis)?;
                 }
@@ -199,7 +245,7 @@ impl Plan<'_> {
 
     /// A plain vector has no other axis to whiten, and needs its covariance only as `Σw`: the
     /// cross-moment with the scores along `w`. So its length is not limited by a square matrix.
-    fn vector_subspaces(&self, mut sets: Vec<SubjectSet>) -> Result<Found> {
+    fn vector_subspaces(&self, mut sets: Vec<SubjectSet>, axis: usize) -> Result<Found> {
         let control = &self.options.control;
         let (mut moments, spreads, mixed_units) = self.checked_moments(&mut sets, false)?;
         let mut deflations = Vec::new();
@@ -207,20 +253,23 @@ impl Plan<'_> {
             let total_variance = spread * spread * moments.mean.len() as f64;
             for cross in &moments.cross {
                 deflations.push(Deflation::new(
-                    Cross::new(cross.view(), &[], control)?.signal(0)?,
+                    Cross::new(cross.flatten().view().into_dyn(), &[], control)?.signal(0)?,
                     total_variance,
                 ));
             }
         }
         let mean = moments.swap_remove(0).mean;
-        for _ in 1..self.u.map_or(1, |u| u[0]) {
-            self.deflate_vectors(&mut deflations, mean.view(), &mut sets)?;
+        for _ in 1..self.u.map_or(1, |u| u[axis]) {
+            self.deflate_vectors(&mut deflations, mean.view(), axis, &mut sets)?;
         }
         let subspaces = control.map(deflations, |mut deflation| {
             if let Some(last) = deflation.propose(control)? {
                 deflation.keep(last);
             }
-            Ok(Subspace { directions: vec![deflation.into_matrix()], twins: vec![0] })
+            Ok(Subspace {
+                directions: along(axis, mean.ndim(), deflation.into_matrix()),
+                twins: (0..mean.ndim()).collect(),
+            })
         })?;
         Ok(Found { mean: mean.into(), spread: spreads[0], mixed_units, subspaces })
     }
@@ -230,6 +279,7 @@ impl Plan<'_> {
         &self,
         deflations: &mut [Deflation],
         mean: ArrayViewD<f64>,
+        axis: usize,
         sets: &mut [SubjectSet],
     ) -> Result<()> {
         let (x, control) = (self.data.x, &self.options.control);
@@ -238,7 +288,8 @@ impl Plan<'_> {
         for (mut column, proposal) in directions.columns_mut().into_iter().zip(&proposals) {
             column.iter_mut().zip(proposal.iter().flatten()).for_each(|(to, from)| *to = *from);
         }
-        let scores = project_onto_each(x, mean, &[&[directions]], control)?.remove(0);
+        let directions = along(axis, mean.ndim(), directions);
+        let scores = project_onto_each(x, mean, &[&directions], control)?.remove(0);
         let by_sample = scores.axis_chunks_iter(Axis(1), self.taus.len());
         for ((set, sample), scores) in sets.iter_mut().zip(self.samples).zip(by_sample) {
             let own = scores.select(Axis(0), &sample.subjects);
@@ -253,6 +304,13 @@ impl Plan<'_> {
         }
         Ok(())
     }
+}
+
+/// The directions of every axis, where all but this one have a length of 1.
+fn along(axis: usize, order: usize, directions: Array2<f64>) -> Vec<Array2<f64>> {
+    let mut all = vec![Array2::ones((1, 1)); order];
+    all[axis] = directions;
+    all
 }
 
 /// Refuses cross-moments made of rounding noise, given the standard deviation of a typical cell.

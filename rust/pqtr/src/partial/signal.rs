@@ -17,6 +17,10 @@ pub(super) struct Whitener {
 }
 
 impl Whitener {
+    pub(super) fn identity(len: usize) -> Self {
+        Self { root: Array2::eye(len), inverse: Array2::eye(len) }
+    }
+
     pub(super) fn new(covariance: ArrayView2<f64>, ridge: f64) -> Result<Self> {
         let scaled = &covariance * (1.0 / covariance.diag().sum());
         if let Some((root, inverse)) = cholesky_and_inverse(scaled.view()) {

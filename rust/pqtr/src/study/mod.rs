@@ -13,4 +13,4 @@ pub use folds::Folds;
 pub(crate) use folds::{Partition, number_groups};
 pub(crate) use outliers::{trust, wild_subjects};
 pub(crate) use sample::{RankScores, Sample, centre};
-pub(crate) use workload::{SHORT_VECTOR, Workload};
+pub(crate) use workload::{SHORT_VECTOR, Workload, long_axis, only_axis};

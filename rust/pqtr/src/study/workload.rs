@@ -4,10 +4,26 @@ use super::data::Data;
 use crate::checks::check_memory;
 use crate::control::Control;
 use crate::error::Result;
-use crate::tensor::MAX_AXIS;
+use crate::tensor::{MAX_AXIS, Source, Working};
 
 /// Up to this length, a plain vector's covariance costs less than two more passes per direction.
 pub(crate) const SHORT_VECTOR: usize = 1024;
+
+/// The axis of a plain vector, whatever axes of length 1 it has besides.
+pub(crate) fn only_axis(shape: &[usize]) -> Option<usize> {
+    let cells = shape.iter().product();
+    shape.iter().position(|&len| len == cells)
+}
+
+/// An axis that is long, and longer than its fibres in all subjects are many.
+pub(crate) fn long_axis(x: &dyn Source) -> Option<usize> {
+    let is_long = |&len: &usize| len > SHORT_VECTOR && fibres(x, len) < len.min(MAX_AXIS + 1);
+    x.shape().iter().position(is_long).filter(|_| only_axis(x.shape()).is_none())
+}
+
+fn fibres(x: &dyn Source, len: usize) -> usize {
+    x.count().saturating_mul(x.shape().iter().product::<usize>() / len)
+}
 
 /// The fits that a call holds at one time.
 pub(crate) struct Workload {
@@ -45,12 +61,18 @@ impl Workload {
         let regression = 3.0 * (data.y.len() as f64 + 2.0 * width) * width;
         let scratch = regression + 5.0 * squares(data) + 3.0 * cells as f64;
         let at_once = control.threads().min(self.samples * self.levels) as f64;
-        check_memory(self.samples as f64 * self.each(data) + at_once * scratch + self.more as f64)
+        let copy = long_axis(data.x).map_or(0, |_| Working::memory(data.y.len(), cells));
+        check_memory(
+            self.samples as f64 * self.each(data) + at_once * scratch + (copy + self.more) as f64,
+        )
     }
 }
 
 /// The entries of the axes' covariance matrices. An axis that is too long has an error of its own.
 fn squares(data: &Data) -> f64 {
-    let longest = if data.x.shape().len() == 1 { SHORT_VECTOR } else { MAX_AXIS };
-    data.x.shape().iter().filter(|&&len| len <= longest).map(|&len| (len * len) as f64).sum()
+    let (shape, long) = (data.x.shape(), long_axis(data.x));
+    let longest = if only_axis(shape).is_some() { SHORT_VECTOR } else { MAX_AXIS };
+    let side =
+        |axis: usize| if long == Some(axis) { fibres(data.x, shape[axis]) } else { shape[axis] };
+    (0..shape.len()).map(side).filter(|&len| len <= longest).map(|len| (len * len) as f64).sum()
 }

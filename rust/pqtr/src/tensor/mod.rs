@@ -21,6 +21,7 @@ pub use passes::totals::totals;
 pub(crate) use passes::totals::{MAX_AXIS, batch_size};
 pub use sources::adapters::Masked;
 pub(crate) use sources::adapters::{Subset, apply_mask};
+pub use sources::missing::{Filled, Gaps, gaps};
 pub use sources::request::{Totals, TotalsRequest};
 pub use sources::subjects::{Remote, Source, Subjects};
 pub(crate) use sources::subjects::{check_size, check_subject};

@@ -16,13 +16,8 @@ pub enum Neighbours {
     Grid(Vec<usize>),
     /// The cells of a square matrix are edges, and those that share a node are neighbours.
     Edges,
-    /// The indices along one axis are the vertices of a mesh.
-    Mesh {
-        /// The vertices' axis.
-        axis: usize,
-        /// The ends of each side of the mesh.
-        sides: Vec<[usize; 2]>,
-    },
+    /// The cells are the vertices of meshes with these sides. Each end is a cell's place in row-major order.
+    Mesh(Vec<[usize; 2]>),
 }
 
 /// The cells in row-major order, and then any hubs: vertices that only join cells, as a node joins its edges.
@@ -37,8 +32,9 @@ impl Neighbours {
             Self::Natural => true,
             Self::Grid(axes) => axes.iter().all(|&axis| axis < shape.len()),
             Self::Edges => matches!(shape, [rows, columns] if rows == columns),
-            Self::Mesh { axis, sides } => {
-                shape.get(*axis).is_some_and(|len| sides.as_flattened().iter().all(|end| end < len))
+            Self::Mesh(sides) => {
+                let cells: usize = shape.iter().product();
+                sides.as_flattened().iter().all(|&end| end < cells)
             }
         };
         let expected = "a square matrix for edges, and else the axes and vertices that they name";
@@ -53,19 +49,18 @@ impl Neighbours {
     pub(crate) fn graph(&self, map: ArrayViewD<f64>) -> Result<Graph> {
         let (shape, count) = (map.shape(), map.len());
         self.check(shape)?;
-        let along = |axis: usize, sides: &[[usize; 2]]| {
+        let steps = |&axis: &usize| {
             let step: usize = shape[axis + 1..].iter().product();
-            let origins = (0..count).step_by(step * shape[axis]).flat_map(|at| at..at + step);
-            let each = |origin| sides.iter().map(move |side| side.map(|end| origin + end * step));
-            origins.flat_map(each).collect::<Vec<_>>()
+            let slabs = (0..count).step_by(step * shape[axis]);
+            slabs
+                .flat_map(move |at| at..at + step * (shape[axis] - 1))
+                .map(move |cell| [cell, cell + step])
         };
-        let steps =
-            |&axis: &usize| along(axis, &(1..shape[axis]).map(|i| [i - 1, i]).collect::<Vec<_>>());
         let (hubs, mut sides): (_, Vec<_>) = match self {
             Self::Natural if holds_edges(map.view()) => return Self::Edges.graph(map),
             Self::Natural => return Self::Grid((0..shape.len()).collect()).graph(map),
             Self::Grid(axes) => (0, axes.iter().flat_map(steps).collect()),
-            Self::Mesh { axis, sides } => (0, along(*axis, sides)),
+            Self::Mesh(sides) => (0, sides.clone()),
             Self::Edges => {
                 let ends =
                     |cell| [cell / shape[0], cell % shape[0]].map(|node| [cell, count + node]);
@@ -93,7 +88,7 @@ fn holds_edges(map: ArrayViewD<f64>) -> bool {
 }
 
 impl Graph {
-    pub(crate) fn new(vertices: usize, sides: &[[usize; 2]]) -> Self {
+    fn new(vertices: usize, sides: &[[usize; 2]]) -> Self {
         let mut starts = vec![0; vertices + 1];
         sides.as_flattened().iter().for_each(|&end| starts[end] += 1);
         (1..=vertices).for_each(|vertex| starts[vertex] += starts[vertex - 1]);
@@ -107,6 +102,23 @@ impl Graph {
 
     pub(crate) fn vertices(&self) -> usize {
         self.starts.len() - 1
+    }
+
+    /// The vertices within `most` steps of `start`, each with its steps, the nearest first. `seen` is all false
+    /// before and after.
+    pub(crate) fn ball(&self, start: usize, most: usize, seen: &mut [bool]) -> Vec<(usize, usize)> {
+        let (mut found, mut next) = (vec![(start, 0)], 0);
+        seen[start] = true;
+        while let Some(&(vertex, steps)) = found.get(next).filter(|own| own.1 < most) {
+            let fresh = self
+                .around(vertex)
+                .iter()
+                .filter(|&&other| !std::mem::replace(&mut seen[other as usize], true));
+            found.extend(fresh.map(|&other| (other as usize, steps + 1)));
+            next += 1;
+        }
+        found.iter().for_each(|&(vertex, _)| seen[vertex] = false);
+        found
     }
 
     pub(crate) fn around(&self, vertex: usize) -> &[u32] {

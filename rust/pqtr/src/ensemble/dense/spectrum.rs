@@ -192,7 +192,7 @@ mod tests {
     use crate::ensemble::arrays::Arrays;
     use crate::ensemble::axes::Axes;
     use crate::linalg::{gram, scatter};
-    use crate::tensor::Subjects;
+    use crate::tensor::{Neighbours, Subjects};
 
     /// The subjects have rank 5, so any 9 of them span the rest.
     #[test]
@@ -209,8 +209,13 @@ mod tests {
         let arrays = Arrays::new(&source, masses.view(), control).unwrap();
         let fit = LeastSquares::new(&noise(30, 2), &masses, control).unwrap();
         let (x, roots, base) = (&arrays.x, &fit.roots.to_vec(), fit.basis.vectors.transposed());
-        for view in
-            &View::candidates(&arrays, &Axes::new(&arrays, control).unwrap(), control).unwrap()
+        for view in &View::candidates(
+            &arrays,
+            &Axes::new(&arrays, control).unwrap(),
+            &Neighbours::Natural,
+            control,
+        )
+        .unwrap()
         {
             let pass = Pass { x, view, roots, control };
             let mut features = pass.features(&(0..30).collect::<Vec<_>>()).unwrap();

@@ -2,13 +2,14 @@
 
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis};
 
+use super::patches::Patches;
 use crate::control::Control;
 use crate::ensemble::arrays::Arrays;
 use crate::ensemble::axes::Axes;
 use crate::ensemble::prior::Prior;
 use crate::error::Result;
 use crate::linalg::symmetric_eigen;
-use crate::tensor::{Source, Working, multiply_modes};
+use crate::tensor::{Neighbours, Source, Working, multiply_modes};
 
 /// The standard deviations of the two smoothers, as shares of an axis, and the least in cells.
 const WIDE: f64 = 0.04;
@@ -17,9 +18,10 @@ const LEAST_WIDTH: f64 = 0.5;
 
 pub(crate) struct View {
     pub prior: Prior,
-    /// A factor for each cell, and then a matrix along some axes.
+    /// A factor for each cell, and then a matrix along some axes or else the patches of a mesh.
     scales: Array1<f64>,
     matrices: Vec<(usize, Array2<f64>)>,
+    patches: Option<Patches>,
     shape: Vec<usize>,
 }
 
@@ -29,22 +31,44 @@ impl View {
     /// The cells in their own units.
     pub(crate) fn standardised(arrays: &Arrays) -> Self {
         let (scales, shape) = (arrays.per_unit.clone(), arrays.x.shape().to_vec());
-        Self { prior: Prior::DenseStandardised, scales, matrices: Vec::new(), shape }
+        Self { prior: Prior::DenseStandardised, scales, matrices: Vec::new(), patches: None, shape }
     }
 
-    pub(crate) fn candidates(arrays: &Arrays, axes: &Axes, control: &Control) -> Result<Vec<Self>> {
+    pub(crate) fn candidates(
+        arrays: &Arrays,
+        axes: &Axes,
+        neighbours: &Neighbours,
+        control: &Control,
+    ) -> Result<Vec<Self>> {
         let shape = arrays.x.shape();
         let view = |prior, scales: &Array1<f64>, matrices: Vec<(usize, Array2<f64>)>| {
             let mut shape = shape.to_vec();
             matrices.iter().for_each(|(axis, matrix)| shape[*axis] = matrix.nrows());
-            Self { prior, scales: scales.clone(), matrices, shape }
+            Self { prior, scales: scales.clone(), matrices, patches: None, shape }
         };
         // Unrelated cells may still have a smooth map, so where no axis is ordered all are tried.
         let to_smooth = |&axis: &usize| {
             shape[axis] > 5 && (axes.ordered[axis] || !axes.ordered.contains(&true))
         };
-        let smoothed = |width| {
-            (0..shape.len()).filter(to_smooth).map(|k| (k, smoother(shape[k], width))).collect()
+        let graph = || neighbours.graph(arrays.whole(arrays.per_unit.view()).view());
+        let mesh = matches!(neighbours, Neighbours::Mesh(_)).then(graph).transpose()?;
+        let smoothed = |prior, scales, width| match &mesh {
+            Some(graph) => {
+                let patches = Patches::new(graph, arrays, width, LEAST_WIDTH);
+                Self {
+                    shape: vec![patches.count()],
+                    patches: Some(patches),
+                    ..view(prior, scales, Vec::new())
+                }
+            }
+            None => view(
+                prior,
+                scales,
+                (0..shape.len())
+                    .filter(to_smooth)
+                    .map(|k| (k, smoother(shape[k], width)))
+                    .collect(),
+            ),
         };
         let known = axes.covariances.iter().enumerate().filter(|(axis, _)| shape[*axis] > 1);
         let spectra = control.map(
@@ -58,15 +82,19 @@ impl View {
         let (given, own) =
             (&Array1::from_elem(arrays.x.cells(), 1.0 / arrays.spread), &arrays.per_unit);
         let transformed = [
-            view(Prior::DenseSmooth, given, smoothed(WIDE)),
-            view(Prior::DenseStandardisedSmooth, own, smoothed(NARROW)),
+            smoothed(Prior::DenseSmooth, given, WIDE),
+            smoothed(Prior::DenseStandardisedSmooth, own, NARROW),
             view(Prior::DenseHalfWhitened, own, whitened(0.25, 1e-3)),
             view(Prior::DenseWhitened, own, whitened(0.5, 0.1)),
         ];
         let plain = [view(Prior::Dense, given, Vec::new()), Self::standardised(arrays)];
         Ok(plain
             .into_iter()
-            .chain(transformed.into_iter().filter(|view| !view.matrices.is_empty()))
+            .chain(
+                transformed
+                    .into_iter()
+                    .filter(|view| view.patches.is_some() || !view.matrices.is_empty()),
+            )
             .collect())
     }
 
@@ -90,6 +118,10 @@ impl View {
         control.map(pieces.zip(roots.chunks(size)), |((mut out, rows), roots)| {
             let mut scaled = &rows * &self.scales;
             scaled.outer_iter_mut().zip(roots).for_each(|(mut row, &root)| row *= root);
+            if let Some(patches) = &self.patches {
+                out.assign(&patches.sums(scaled.view()));
+                return Ok(());
+            }
             let matrices = self.matrices.iter().map(|(axis, matrix)| (1 + axis, matrix.view()));
             let found = multiply_modes(x.folded(scaled.view()), matrices, serial)?;
             out.assign(
@@ -108,6 +140,9 @@ impl View {
         control: &Control,
     ) -> Result<Array2<f64>> {
         let scaled = &sums * &self.scales;
+        if let Some(patches) = &self.patches {
+            return Ok(patches.spread(patches.sums(scaled.view()).view(), x.cells()) * &self.scales);
+        }
         let forward = self.matrices.iter().map(|(axis, matrix)| (1 + axis, matrix.view()));
         let back = forward.clone().map(|(axis, matrix)| (axis, matrix.reversed_axes()));
         let found = multiply_modes(x.folded(scaled.view()), forward.chain(back), control)?;

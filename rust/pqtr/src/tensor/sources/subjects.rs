@@ -31,6 +31,11 @@ pub trait Source: Sync {
         None
     }
 
+    /// The same subjects with their missing cells, if those are [filled](crate::tensor::Filled) here.
+    fn unfilled(&self) -> Option<&dyn Source> {
+        None
+    }
+
     /// A way to run passes where the subjects are, in place of bringing their blocks here.
     fn remote(&self) -> Option<&dyn Remote> {
         None

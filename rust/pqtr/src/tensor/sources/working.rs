@@ -89,6 +89,9 @@ impl<'a> Working<'a> {
         mut visit: impl FnMut(usize, ArrayView2<f64>) -> Result<()>,
     ) -> Result<()> {
         let size = (BATCH / self.cells()).max(LINE);
+        if subjects.is_empty() {
+            return Ok(());
+        }
         if let Some(held) = &self.held {
             return subjects.chunks(size).enumerate().try_for_each(|(index, batch)| {
                 let span = batch[0]..batch[batch.len() - 1] + 1;
