@@ -23,6 +23,7 @@ import real
 import refined
 import scaling
 import solvers
+import study_times
 import surfaces
 import targeted
 
@@ -37,6 +38,9 @@ SECTIONS = {
     "growth": scaling.growth,
     "methods": methods.times,
     "surfaces": surfaces.times,
+    "recommended": study_times.recommended,
+    "masks": study_times.masks_and_symmetry,
+    "files": study_times.from_files,
     "cohort": cohort.sources,
     "refined": refined.simulated,
     "refined_other": refined.other_designs,

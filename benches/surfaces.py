@@ -11,11 +11,12 @@ from pqtr import pqtr_cv
 from timing import Shape, header, label, ms, race, row, study
 
 _PEAK = """
-import resource, numpy, pqtr
+import numpy, pqtr
+peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 X = numpy.random.default_rng(0).standard_normal((300, *{}), "f4")
-before = resource.getrusage(0).ru_maxrss
+before = peak()
 pqtr.pqtr_cv(X, X.reshape(300, -1)[:, :9].sum(1))
-print((resource.getrusage(0).ru_maxrss - before) >> 10)
+print((peak() - before) >> 10)
 """
 
 

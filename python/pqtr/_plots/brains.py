@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -32,8 +33,13 @@ def anatomy(geometry: Geometry, space: Space, background: Any, mean: Floats | No
         return background
     if space.code == _MNI:
         return optional("nilearn.datasets").load_mni152_template(resolution=2)
-    values = geometry.mask if mean is None or mean.min() < 0 else mean
-    return None if values is None else nifti(values.astype(np.float64), space)
+    # Lesions or contrasts have no anatomy in their mean, so the mask's outline goes with it.
+    layers = [
+        one / one.max()
+        for one in (geometry.mask, mean)
+        if one is not None and one.min() >= 0 < one.max()
+    ]
+    return nifti(np.sum(layers, axis=0), space) if layers else None
 
 
 def slices(
@@ -47,25 +53,31 @@ def slices(
     """The same axial slices of each map, with the subject's left on the left."""
     plotting, maps = optional("nilearn.plotting"), np.nan_to_num(maps)
     cuts = _heights(np.abs(maps).max(axis=0), space)
+    across = min(len(cuts), SLICES // 2)
+    down = math.ceil(len(cuts) / across)
     for values, ax in zip(maps, panels, strict=True):
-        for row, own in enumerate(rows := np.array_split(cuts, min(2, len(cuts)))):
-            inset = ax.inset_axes((0, 1 - (row + 1) / len(rows), 1, 1 / len(rows)))
-            with warnings.catch_warnings():
-                # A map with nothing significant is a result like any other.
-                warnings.filterwarnings("ignore", "(?i).*(empty mask|must not exceed|all-nan)")
-                plotting.plot_stat_map(
-                    nifti(values, space),
-                    background,
-                    own.tolist(),
-                    display_mode="z",
-                    axes=inset,
-                    threshold=faint * scale["vmax"],
-                    colorbar=False,
-                    black_bg=False,
-                    dim=0,
-                    resampling_interpolation="nearest",
-                    **scale,
-                )
+        corners = ((at % across / across, 1 - (1 + at // across) / down) for at in range(len(cuts)))
+        insets = [ax.inset_axes((*corner, 1 / across, 1 / down)) for corner in corners]
+        with warnings.catch_warnings():
+            # A map with nothing significant is a result like any other.
+            warnings.filterwarnings("ignore", "(?i).*(empty mask|must not exceed|all-nan)")
+            display = plotting.plot_stat_map(
+                nifti(values, space),
+                background,
+                cuts.tolist(),
+                display_mode="z",
+                axes=insets[0],
+                threshold=faint * scale["vmax"],
+                colorbar=False,
+                black_bg=False,
+                dim=-0.3,
+                resampling_interpolation="nearest",
+                **scale,
+            )
+        # nilearn fixes each slice's place in the figure, but the layout may still move `ax`.
+        for cut, inset in zip(display.axes.values(), insets, strict=True):
+            inset.set_axis_off()
+            cut.ax.set(axes_locator=inset.get_axes_locator(), in_layout=False)
 
 
 def _heights(sizes: Floats, space: Space) -> Floats:

@@ -64,7 +64,7 @@ def side_by_side(
 
     colours = optional("matplotlib").colormaps["RdBu_r" if signed else "viridis"]
     scale: dict[str, Any] = {
-        "cmap": colours.with_extremes(bad="0.8"),
+        "cmap": colours if surfaces or space else colours.with_extremes(bad="0.8"),
         "vmin": -top * signed,
         "vmax": top,
     }

@@ -13,10 +13,15 @@ use crate::error::{Error, Result};
 use crate::linalg::{largest, norm, scatter, sign_of_peak};
 use crate::method::Caution;
 use crate::study::{Data, SHORT_VECTOR, Sample, long_axis, only_axis};
-use crate::tensor::{Moments, SubjectSet, Subjects, cells, moments_of_sets, project_onto_each};
+use crate::tensor::{
+    Moments, SubjectSet, Subjects, Working, cells, moments_of_sets, project_onto_each,
+};
 
 /// A cross-moment below this fraction of the spreads of its two factors is rounding noise.
 const UNCORRELATED: f64 = 1e-11;
+
+/// The Gram matrix of this many subjects takes about as long as the passes for one direction.
+const SUBJECTS_PER_DIRECTION: usize = 64;
 
 /// So many series of noise measure each cell's spread well enough to tell its unit.
 const PROBES: usize = 4;
@@ -69,20 +74,41 @@ impl Plan<'_> {
     /// sample.
     pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let sets = self.working_residuals()?;
-        let control = &self.options.control;
+        match self.axis_to_span() {
+            Some(axis) => self.reduce_in_span(sets, axis),
+            None => self.with_scores(self.subspaces(sets, None)?),
+        }
+    }
+
+    /// A long vector's directions take two passes each, so enough of them cost more than its span does.
+    fn axis_to_span(&self) -> Option<usize> {
         let (x, shape) = (self.data.x, self.data.x.shape());
-        let Found { mean, spread, mixed_units, subspaces } = match (only_axis(shape), long_axis(x))
-        {
-            (Some(axis), _)
-                if self.u.is_none_or(|u| u[axis] == 1) || shape[axis] > SHORT_VECTOR =>
-            {
-                self.vector_subspaces(sets, axis)?
-            }
-            (_, Some(axis)) => self.subspaces_in_span(sets, axis)?,
-            _ => self.tensor_subspaces(sets, None)?,
+        let pays = |&axis: &usize| {
+            let directions = self.u.map_or(1, |u| u[axis]);
+            shape[axis] > SHORT_VECTOR.max(8 * x.count())
+                && x.count() < SUBJECTS_PER_DIRECTION * (directions - 1)
+                && x.remote().is_none()
+                && Working::holds(x.count(), shape[axis])
         };
+        long_axis(x).or(only_axis(shape).filter(pays))
+    }
+
+    /// The fibres along any `independent` axis are known to be linearly independent.
+    fn subspaces(&self, sets: Vec<SubjectSet>, independent: Option<usize>) -> Result<Found> {
+        let shape = self.data.x.shape();
+        match only_axis(shape) {
+            Some(axis) if self.u.is_none_or(|u| u[axis] == 1) || shape[axis] > SHORT_VECTOR => {
+                self.vector_subspaces(sets, axis)
+            }
+            _ => self.tensor_subspaces(sets, independent),
+        }
+    }
+
+    fn with_scores(&self, found: Found) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
+        let Found { mean, spread, mixed_units, subspaces } = found;
         let directions: Vec<_> = subspaces.iter().map(|one| one.directions.as_slice()).collect();
-        let scores = project_onto_each(self.data.x, mean.view(), &directions, control)?;
+        let scores =
+            project_onto_each(self.data.x, mean.view(), &directions, &self.options.control)?;
         let noise = UNCORRELATED * spread + 16.0 * f64::EPSILON * largest(cells(&mean));
         let reductions =
             subspaces.into_iter().zip(scores).map(|(Subspace { directions, twins }, scores)| {
@@ -145,31 +171,45 @@ impl Plan<'_> {
         Ok((moments, spreads, units))
     }
 
-    /// Finds the directions in the span of a long axis's fibres, at a cost that is linear in its length.
-    fn subspaces_in_span(&self, sets: Vec<SubjectSet>, axis: usize) -> Result<Found> {
+    /// Works in the span of a long axis's fibres, at a cost that is linear in its length. A fold needs only its
+    /// scores, so its directions stay in the span's coordinates.
+    fn reduce_in_span(
+        &self,
+        sets: Vec<SubjectSet>,
+        axis: usize,
+    ) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let (x, Options { control, ridge, .. }) = (self.data.x, self.options);
         let first = [self.samples[0].as_set(Vec::new())];
         let mean = moments_of_sets(x, self.groups, &first, false, control)?.swap_remove(0).mean;
         let span = Span::new(x, axis, mean.view(), *ridge, control)?;
         let data = &Data { x: &Subjects::from_array(span.subjects.view(), Axis(0))?, ..*self.data };
-        let Found { spread, mut subspaces, .. } =
-            Plan { data, ..*self }.tensor_subspaces(sets, span.are_independent.then_some(axis))?;
-        let coordinates: Vec<_> = subspaces.iter().map(|one| one.directions[axis].t()).collect();
+        let plan = Plan { data, ..*self };
+        let mut found = plan.subspaces(sets, span.are_independent.then_some(axis))?;
+        found.mixed_units = None;
+        found.spread *= (data.x.shape()[axis] as f64 / x.shape()[axis] as f64).sqrt();
+
+        let whole =
+            self.taus.len() * self.samples.iter().take_while(|own| own.left_out.is_none()).count();
+        let coordinates: Vec<_> =
+            found.subspaces[..whole].iter().map(|one| one.directions[axis].t()).collect();
         let coordinates = ndarray::concatenate(Axis(0), &coordinates).expect("one span");
-        let expanded = span.expand(coordinates.view(), control)?;
-        let mut rows = expanded.outer_iter();
-        for Subspace { directions, .. } in &mut subspaces {
-            let mut own = Array2::zeros((expanded.ncols(), directions[axis].ncols()));
-            for (mut column, row) in own.columns_mut().into_iter().zip(rows.by_ref()) {
-                column.scaled_add(sign_of_peak(cells(&row)), &row);
-            }
-            directions[axis] = own;
+        let mut expanded = span.expand(coordinates.view(), control)?;
+        let columns =
+            found.subspaces.iter_mut().flat_map(|one| one.directions[axis].axis_iter_mut(Axis(1)));
+        for (mut direction, mut coordinates) in expanded.outer_iter_mut().zip(columns) {
+            let sign = sign_of_peak(cells(&direction));
+            direction *= sign;
+            coordinates *= sign;
         }
-        let spread = spread * (coordinates.ncols() as f64 / expanded.ncols() as f64).sqrt();
-        Ok(Found { mean: mean.into(), spread, mixed_units: None, subspaces })
+        let (mut reductions, mut rest) = (plan.with_scores(found)?.1, expanded.view());
+        for Reduction { directions, .. } in &mut reductions[..whole] {
+            let own;
+            (own, rest) = rest.split_at(Axis(0), directions[axis].ncols());
+            directions[axis] = own.t().as_standard_layout().into_owned();
+        }
+        Ok((mean.into(), reductions))
     }
 
-    /// The fibres along any `independent` axis are known to be linearly independent.
     fn tensor_subspaces(
         &self,
         mut sets: Vec<SubjectSet>,

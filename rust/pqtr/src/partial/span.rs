@@ -4,6 +4,7 @@
 
 use ndarray::{Array1, Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMutD, Axis, IxDyn, s};
 
+use crate::checks::check_memory;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::linalg::{
@@ -51,6 +52,7 @@ impl<'a> Span<'a> {
                 .for_each(|to, from, mean| *to = from - mean);
             Ok(())
         };
+        check_memory(Working::memory(x.count(), shape.iter().product()) as f64)?;
         let fibres = Working::new(x, &shape, Box::new(convert), control).held()?;
         let gram = fibre_gram(&fibres, len, control)?;
         let size = gram.diag().mean().unwrap_or(0.0);

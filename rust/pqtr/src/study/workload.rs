@@ -4,7 +4,7 @@ use super::data::Data;
 use crate::checks::check_memory;
 use crate::control::Control;
 use crate::error::Result;
-use crate::tensor::{MAX_AXIS, Source, Working};
+use crate::tensor::{MAX_AXIS, Source};
 
 /// Up to this length, a plain vector's covariance costs less than two more passes per direction.
 pub(crate) const SHORT_VECTOR: usize = 1024;
@@ -61,10 +61,7 @@ impl Workload {
         let regression = 3.0 * (data.y.len() as f64 + 2.0 * width) * width;
         let scratch = regression + 5.0 * squares(data) + 3.0 * cells as f64;
         let at_once = control.threads().min(self.samples * self.levels) as f64;
-        let copy = long_axis(data.x).map_or(0, |_| Working::memory(data.y.len(), cells));
-        check_memory(
-            self.samples as f64 * self.each(data) + at_once * scratch + (copy + self.more) as f64,
-        )
+        check_memory(self.samples as f64 * self.each(data) + at_once * scratch + self.more as f64)
     }
 }
 

@@ -49,7 +49,7 @@ impl<'a> Working<'a> {
 
     /// Converts once and for all, if the copy is small enough.
     pub(crate) fn held(mut self) -> Result<Self> {
-        if self.count() * self.cells() <= HELD {
+        if Self::holds(self.count(), self.cells()) {
             let mut rows = Array2::zeros((self.count(), self.cells()));
             self.fill(self.source, &|member| member, &mut rows)?;
             self.held = Some(rows);
@@ -57,9 +57,13 @@ impl<'a> Working<'a> {
         Ok(self)
     }
 
+    pub(crate) fn holds(count: usize, cells: usize) -> bool {
+        count.saturating_mul(cells) <= HELD
+    }
+
     /// The most values that it holds for so many subjects and cells.
     pub(crate) fn memory(count: usize, cells: usize) -> usize {
-        if count.saturating_mul(cells) <= HELD { count * cells } else { BATCH.max(LINE * cells) }
+        if Self::holds(count, cells) { count * cells } else { BATCH.max(LINE * cells) }
     }
 
     pub(crate) fn cells(&self) -> usize {
