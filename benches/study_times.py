@@ -1,4 +1,4 @@
-"""The recommended calls on smoothed float32 arrays, beside ridge regression and nilearn's decoders."""
+"""The recommended calls on smoothed float32 arrays, beside ridge regression and nilearn."""
 
 import tempfile
 import time
