@@ -84,6 +84,7 @@ def test_the_subjects_left_is_on_the_left_and_an_empty_map_is_drawn():
     volumes, outcomes = rng.normal(size=(80, 10, 10, 3)), rng.normal(size=80)
     mask = nib.Nifti1Image(np.ones((10, 10, 3)), affine.astype(float))
     assert not redness(permutation_test(volumes, outcomes, mask=mask).plot(alpha=0.001)).any()
+    mask = nib.Nifti1Image(np.pad(np.ones((9, 9, 3)), [(1, 0), (1, 0), (0, 0)]), mask.affine)
     volumes[:, 7:9, 4:6, 1] += 3 * outcomes[:, None, None]
     ax = permutation_test(volumes, outcomes, mask=mask).plot(alpha=0.001)
     assert np.nonzero(redness(ax))[1].max() < (ax.bbox.x0 + ax.bbox.x1) / 2

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 
-from pqtr import FitWarning, RefinedFit, pqtr_cv, pqtr_refined
+from pqtr import FitWarning, RefinedFit, pqtr_cv, pqtr_distribution, pqtr_refined
 from pqtr._arrays import progress as _progress
 from support import assert_close, simulate
 
@@ -159,3 +160,20 @@ def test_shows_progress_only_when_wanted(monkeypatch, capsys):
     assert "pqtr_refined" in capsys.readouterr().err
     pqtr_refined(X, y)
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("method", [pqtr_refined, pqtr_distribution])
+def test_large_smooth_arrays_give_a_good_map_and_honest_held_out_figures(method):
+    rng = np.random.default_rng(0)
+    X = ndimage.gaussian_filter(rng.normal(size=(550, 150, 130)), (0, 2.5, 2.5))
+    X *= np.linspace(1, 5, 130)
+    B = np.zeros((150, 130))
+    B[40:70, 50:80] = 1
+    signal = np.tensordot(X, B)
+    y = signal + 0.5 * signal.std() * rng.normal(size=550)
+    fit = method(X[:250], y[:250])
+    assert np.corrcoef(fit.coef.ravel(), B.ravel())[0, 1] > 0.85
+    misses = np.abs(fit.predict(X[250:]) - y[250:]).mean()
+    assert misses < 1.2 * np.abs(signal - y).mean()
+    if method is pqtr_refined:
+        assert fit.cv_loss[-1] / 50 == pytest.approx(misses / 2, rel=0.2)

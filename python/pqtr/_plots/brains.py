@@ -39,7 +39,8 @@ def anatomy(geometry: Geometry, space: Space, background: Any, mean: Floats | No
         for one in (geometry.mask, mean)
         if one is not None and one.min() >= 0 < one.max()
     ]
-    return nifti(np.sum(layers, axis=0), space) if layers else None
+    image = np.sum(layers, axis=0)
+    return nifti(image, space) if np.ptp(image) > 0 else None
 
 
 def slices(

@@ -329,16 +329,22 @@ def _masked(geometry: Geometry, mask: Any, shape: tuple[int, ...]) -> Geometry:
         geometry = replace(geometry, space=geometry.space or own.space)
     else:
         geometry.check(_described(mask), "the mask", "X")
-    values = floats("mask", mask)
+    is_boolean = type(mask) is np.ndarray and mask.dtype == bool
+    inside = mask.copy() if is_boolean else _non_zero(floats("mask", mask))
+    if inside.squeeze().shape != tuple(size for size in shape if size != 1):
+        raise ValueError(f"mask: expected one subject's shape, {shape}, got {inside.shape}")
+    return replace(geometry, mask=inside.reshape(shape))
+
+
+def _non_zero(values: Floats) -> Mask:
     values = np.where(np.isnan(values), 0, values)  # as SPM writes the outside
-    if values.squeeze().shape != tuple(size for size in shape if size != 1):
-        raise ValueError(f"mask: expected one subject's shape, {shape}, got {values.shape}")
     # A scaled image holds its ones only to the rounding of its slope.
     if (odd := values[~(np.abs(values - values.round()) < 1e-3)]).size:
         raise ValueError(
             f"mask: expected True, False or whole numbers, got {odd[0]:g}; threshold it"
         )
-    return replace(geometry, mask=values.reshape(shape).round() != 0)
+    inside: Mask = values.round() != 0
+    return inside
 
 
 def _on_cluster(scans: Scans) -> Scans:

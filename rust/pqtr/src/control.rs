@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
+use crate::chain::Tasks;
 use crate::error::{Error, Result};
 
 /// Below this many floating-point operations, waking a thread costs more than it saves.
@@ -85,7 +86,12 @@ impl Control {
         first: impl FnOnce() -> Result<A> + Send,
         second: impl FnOnce() -> Result<B> + Send,
     ) -> Result<(A, B)> {
-        let (a, b) = if self.serial { (first(), second()) } else { rayon::join(first, second) };
+        let tasks = Tasks::default();
+        let (a, b) = if self.serial {
+            (first(), second())
+        } else {
+            rayon::join(|| tasks.run(first), || tasks.run(second))
+        };
         Ok((a?, b?))
     }
 
@@ -112,8 +118,9 @@ impl Control {
         if self.serial {
             return items.into_iter().map(checked).collect();
         }
-        let items: Vec<I> = items.into_iter().collect();
-        let results: Vec<_> = items.into_par_iter().with_max_len(1).map(checked).collect();
+        let (items, tasks): (Vec<I>, _) = (items.into_iter().collect(), Tasks::default());
+        let results: Vec<_> =
+            items.into_par_iter().with_max_len(1).map(|item| tasks.run(|| checked(item))).collect();
         results.into_iter().collect()
     }
 }

@@ -234,6 +234,14 @@ impl Error {
         self
     }
 
+    /// The same error about X, for arrays that begin at this `corner` of larger ones.
+    pub(crate) fn shifted(mut self, corner: impl Iterator<Item = usize>) -> Self {
+        if let Self::NonFinite { argument: "X", cell, .. } = &mut self {
+            cell.iter_mut().zip(corner).for_each(|(index, start)| *index += start);
+        }
+        self
+    }
+
     pub(crate) fn for_subject(self, subject: usize) -> Self {
         self.at(Place { subject: Some(subject), cell: Vec::new() })
     }

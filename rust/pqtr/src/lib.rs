@@ -22,6 +22,7 @@
 
 #![warn(missing_docs)]
 
+mod chain;
 mod checks;
 mod control;
 mod covariance;
@@ -44,6 +45,8 @@ pub mod targeted;
 pub mod tensor;
 mod wald;
 
+#[cfg(feature = "chain")]
+pub use chain::spared;
 pub use control::{Control, Progress};
 pub use covariance::CovType;
 pub use distribution::{

@@ -10,9 +10,10 @@ use super::outcome::Outcome;
 use crate::control::Control;
 use crate::ensemble::{self, Adjustment, Arrays, Cohort, Index, Learner, Loss, Prior, Trial};
 use crate::error::Result;
+use crate::linalg::scatter;
 use crate::method::Caution;
 use crate::study::{Data, Folds, Workload, wild_subjects};
-use crate::tensor::{Working, cells};
+use crate::tensor::{Source, Working, cells};
 
 /// These paths are slow, and sharpen maps more than predictions.
 const UNTRIED: [Prior; 2] = [Prior::Plain, Prior::LowVariance];
@@ -22,6 +23,9 @@ const CONVERSION_COST: f64 = 2.0;
 const COARSE: f64 = 0.3;
 /// A score for the spread is cut off here.
 const WIDEST: f64 = 4.0;
+
+/// About this many cells, scattered over the arrays, are enough to choose among the kinds of cell.
+const PILOT_CELLS: f64 = 16_384.0;
 
 /// The settings of [`fit_distribution`], which are also its [`Method`](crate::Method).
 ///
@@ -85,7 +89,7 @@ pub fn fit_distribution(
 ) -> Result<DistributionFit> {
     let control = &data.checked_with_events(1 << 10, &options.control)?;
     let partition = &folds.partition(data.y.len())?;
-    let copies = 2 * Working::memory(data.y.len(), data.x.shape().iter().product());
+    let copies = Working::memory(data.y.len(), data.x.shape().iter().product());
     let more = ensemble::memory(data, partition, control) + copies;
     Workload { samples: 1, levels: 4, scores: 0, more }.check_without_covariances(data)?;
     // Faults of the outcomes show before the arrays are read.
@@ -109,7 +113,7 @@ pub fn fit_distribution(
         let candidates = Cells::candidates(&given, control)?;
         let converted: Vec<_> = candidates.iter().map(|cells| cells.of(data.x, control)).collect();
         let (choice, arrays, rescaled) =
-            choose_cells(&cohort, &calibration, &plain, given, &converted)?;
+            choose_cells(&cohort, &calibration, &plain, (data.x, given), &converted)?;
 
         let priors: Vec<_> =
             Prior::ALL.into_iter().filter(|prior| !UNTRIED.contains(prior)).collect();
@@ -168,13 +172,21 @@ fn choose_cells<'a>(
     cohort: &Cohort,
     calibration: &Calibration,
     plain: &Calibrated,
-    given: Arrays<'a>,
+    (x, given): (&dyn Source, Arrays<'a>),
     converted: &'a [Working<'a>],
 ) -> Result<(Option<usize>, Arrays<'a>, Calibrated)> {
     let adjustment = &cohort.adjustment;
     // Each kind of cell may suit another scale of the outcome, so each gets a second fit on its own.
-    let pilot = |arrays: &Arrays| -> Result<Calibrated> {
-        let ridge = cohort.pilot(arrays)?;
+    let numbers = Array1::range(1.0, given.x.cells() as f64 + 0.5, 1.0);
+    let varying = given.per_unit.iter().filter(|&&own| own > 0.0).count() as f64;
+    let is_picked = |number: f64| number > 0.0 && scatter(number as usize) * varying <= PILOT_CELLS;
+    let places = given.whole(numbers.view());
+    let picked: &Vec<usize> =
+        &places.iter().enumerate().filter(|own| is_picked(*own.1)).map(|own| own.0).collect();
+    let pilot = |x: &dyn Source| -> Result<Calibrated> {
+        let some = Working::gathered(x, picked, adjustment.control).held()?;
+        let arrays = Arrays::trusted(&some, adjustment.masses.view(), adjustment.control)?;
+        let ridge = cohort.pilot(&arrays)?;
         let refit = |last: &Calibrated| {
             calibration.linear(Some(
                 standardised(adjustment, &ridge(&calibration.target(plain, last))).view(),
@@ -182,16 +194,18 @@ fn choose_cells<'a>(
         };
         refit(&refit(plain)?)
     };
-    let fit = pilot(&given)?;
-    let (mut most, mut best) = (fit.solution.log_likelihood + CONVERSION_COST, (None, given, fit));
+    let fit = pilot(x)?;
+    let (mut most, mut best) = (fit.solution.log_likelihood + CONVERSION_COST, (None, fit));
     for (k, x) in converted.iter().enumerate() {
-        let arrays = Arrays::trusted(x, adjustment.masses.view(), adjustment.control)?;
-        let fit = pilot(&arrays)?;
+        let fit = pilot(x)?;
         if fit.solution.log_likelihood > most {
-            (most, best) = (fit.solution.log_likelihood, (Some(k), arrays, fit));
+            (most, best) = (fit.solution.log_likelihood, (Some(k), fit));
         }
     }
-    Ok(best)
+    let (choice, fit) = best;
+    let Some(k) = choice else { return Ok((None, given, fit)) };
+    drop(given);
+    Ok((choice, Arrays::trusted(&converted[k], adjustment.masses.view(), adjustment.control)?, fit))
 }
 
 fn unit(adjustment: &Adjustment, held_out: &Array1<f64>) -> f64 {

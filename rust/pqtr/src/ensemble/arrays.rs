@@ -4,12 +4,11 @@ use ndarray::{
     ArcArrayD, Array1, Array2, ArrayD, ArrayView1, ArrayViewD, ArrayViewMutD, Axis, Zip, s,
 };
 
-use super::window::Window;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::linalg::{lane_sums, largest, vectorised};
 use crate::study::trust;
-use crate::tensor::{Source, Totals, TotalsRequest, Working, cells, totals};
+use crate::tensor::{Source, Totals, TotalsRequest, Window, Working, cells, totals};
 
 /// Wild subjects hide one another, so the search for them is repeated up to this often.
 const ROUNDS: usize = 3;
@@ -100,8 +99,7 @@ impl<'a> Arrays<'a> {
 
     /// Each subject's inner product with a map of the window's cells.
     pub(crate) fn latent(&self, map: ArrayView1<f64>) -> Result<Array1<f64>> {
-        let everyone: Vec<usize> = (0..self.x.count()).collect();
-        Ok(self.x.inner_products(&everyone, map.insert_axis(Axis(0)))?.remove_axis(Axis(1)))
+        Ok(self.x.inner_products(map.insert_axis(Axis(0)))?.remove_axis(Axis(1)))
     }
 
     /// A map of the window's cells, in an array like one subject.

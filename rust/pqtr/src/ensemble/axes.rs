@@ -5,17 +5,21 @@ use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayViewD, Axis, Slice, Zip, 
 use super::arrays::Arrays;
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{largest, scatter};
+use crate::linalg::{largest, scatter, symmetric_eigen};
 use crate::tensor::{MIRRORED, Source, cells, first_mirrors, mode_gram};
 
 /// The longest axis that gets a covariance matrix.
 pub(super) const LONGEST: usize = 512;
 /// A thread sums the products of up to this share of a batch.
 const PIECES: usize = 32;
+/// Evenly spaced subjects with about this many values in all, or at least so many subjects, give the covariances.
+const SAMPLED: [usize; 2] = [1 << 24, 64];
 
 pub(crate) struct Axes {
     /// Up to scale, in the given units and in the cells' own. A long axis has none.
     pub(super) covariances: Vec<Option<[Array2<f64>; 2]>>,
+    /// Their eigenvalues, the largest first, and eigenvectors as rows.
+    pub(super) spectra: Vec<Option<[(Vec<f64>, Array2<f64>); 2]>>,
     /// Whether neighbouring indices covary clearly more than indices do on the whole.
     pub(super) ordered: Vec<bool>,
     /// For each axis, the first that it can swap with and leave every subject as it is.
@@ -68,8 +72,11 @@ impl Axes {
         let (x, roots) = (&arrays.x, arrays.masses.sqrt());
         let add =
             |a: Vec<Sums>, b: Vec<Sums>| a.into_iter().zip(b).map(|(a, b)| a.add(b)).collect();
-        let mut sums = None;
-        x.scan(|first, rows| {
+        let counted: Vec<usize> = (0..x.count()).filter(|&i| roots[i] > 0.0).collect();
+        let count = (SAMPLED[0] / x.cells()).max(SAMPLED[1]).min(counted.len());
+        let subjects: Vec<usize> = (0..count).map(|k| counted[k * counted.len() / count]).collect();
+        let (roots, mut sums) = (roots.select(Axis(0), &subjects), None);
+        x.for_each_batch(&subjects, |first, rows| {
             let size = rows.nrows().div_ceil(PIECES).max(x.piece());
             let roots = roots.slice(s![first..first + rows.nrows()]).insert_axis(Axis(1));
             let pieces =
@@ -88,8 +95,14 @@ impl Axes {
         let sums = sums.unwrap_or_default();
         let ordered =
             sums.iter().zip(x.shape()).map(|(sums, &len)| len > 2 && sums.is_ordered()).collect();
-        let covariances = sums.into_iter().map(|sums| sums.covariances).collect();
-        Ok(Self { covariances, ordered, twins: twins(arrays)? })
+        let covariances: Vec<_> = sums.into_iter().map(|sums| sums.covariances).collect();
+        let spectra = control.map(&covariances, |both| {
+            let each = |[given, own]: &[Array2<f64>; 2]| {
+                control.join(|| symmetric_eigen(given.view()), || symmetric_eigen(own.view()))
+            };
+            Ok(both.as_ref().map(each).transpose()?.map(Into::into))
+        })?;
+        Ok(Self { covariances, spectra, ordered, twins: twins(arrays)? })
     }
 
     /// The mean of a map over all exchanges of twin axes, which changes no prediction.

@@ -28,11 +28,17 @@ impl<'a> Cohort<'a> {
         // Faults of the outcomes and the covariates show before the arrays are read.
         Sample::all_and_each_fold(data, &partition.fold_of, control)?;
         let arrays = Arrays::new(data.x, data.masses_or_ones().view(), control)?;
-        let samples = Sample::all_and_each_fold(
-            &data.with_masses(arrays.masses.view()),
-            &partition.fold_of,
-            control,
-        )?;
+        Ok((Self::new(data, &arrays, partition, control)?, arrays))
+    }
+
+    pub(crate) fn new(
+        data: &Data<'a>,
+        arrays: &Arrays,
+        partition: &'a Partition,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let trusted = &data.with_masses(arrays.masses.view());
+        let samples = Sample::all_and_each_fold(trusted, &partition.fold_of, control)?;
         let masses = Array2::from_shape_fn((samples.len(), data.y.len()), |(sample, i)| {
             if samples[sample].left_out == Some(partition.fold_of[i]) {
                 0.0
@@ -41,16 +47,16 @@ impl<'a> Cohort<'a> {
             }
         });
         let adjustment = Adjustment::new(data, samples, arrays.masses.clone(), control)?;
-        Ok((Self { adjustment, partition, neighbours: data.neighbours, masses }, arrays))
+        Ok(Self { adjustment, partition, neighbours: data.neighbours, masses })
     }
 
     /// A quick held-out index for any target: ridge regression on the standardised cells.
-    pub(crate) fn pilot(
-        &self,
-        arrays: &Arrays,
-    ) -> Result<impl Fn(&Array1<f64>) -> Array1<f64> + use<'_, 'a>> {
-        let views = vec![View::standardised(arrays)];
-        let ridges = ridges(&arrays.x, views, &self.adjustment, &self.partition.groups)?;
+    pub(crate) fn pilot<'s>(
+        &'s self,
+        arrays: &'s Arrays<'s>,
+    ) -> Result<impl Fn(&Array1<f64>) -> Array1<f64> + use<'s, 'a>> {
+        let ridges =
+            ridges(vec![View::standardised(arrays)], &self.adjustment, &self.partition.groups)?;
         Ok(move |target: &Array1<f64>| ridges[0].fit(&self.adjustment, target).0.index.held_out)
     }
 }

@@ -1,6 +1,8 @@
 //! Fits every family to a target, and combines them into one index.
 
-use ndarray::{Array1, Array2, ArrayView1, Axis, s};
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::adjustment::Adjustment;
 use super::arrays::Arrays;
@@ -9,6 +11,7 @@ use super::cohort::Cohort;
 use super::dense::{self, Ridge, View};
 use super::family::Family;
 use super::few_cells;
+use super::frame::Frame;
 use super::index::Index;
 use super::loss::Loss;
 use super::low_rank;
@@ -16,12 +19,11 @@ use super::prior::Prior;
 use super::stack::{Contest, stack};
 use super::targets::{bounded, newton_step, ranks};
 use super::trial::{Target, Trial};
-use super::window::Window;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::linalg::times_vector;
 use crate::study::{Data, Partition};
-use crate::tensor::{Source, Working};
+use crate::tensor::{Neighbours, Source, Window, Working};
 
 /// The index shrinks to zero as its held-out gain falls to this many noise units: what choosing
 /// among the families gains on noise alone.
@@ -39,12 +41,13 @@ pub(crate) struct Location {
 
 pub(crate) struct Learner<'a> {
     pub arrays: &'a Arrays<'a>,
-    pub axes: Axes,
+    pub axes: Arc<Axes>,
     pub adjustment: &'a Adjustment<'a>,
     pub partition: &'a Partition,
     cohort: &'a Cohort<'a>,
     priors: Vec<Prior>,
-    ridges: Vec<Ridge>,
+    frames: [Arc<Frame<'a>>; 2],
+    ridges: Arc<Vec<Ridge<'a>>>,
 }
 
 /// About the most values that a learner holds.
@@ -56,7 +59,10 @@ pub(crate) fn memory(data: &Data, partition: &Partition, control: &Control) -> u
     let maps =
         samples * ((4 * View::MOST + low_rank::MOST + 5) * cells + few_cells::SCREENED * count);
     let dense = dense::memory(count, cells, &partition.groups, control.threads());
-    Working::memory(count, cells) + maps + dense + low_rank::memory(count, &shape, samples, control)
+    2 * Working::memory(count, cells)
+        + maps
+        + dense
+        + low_rank::memory(count, &shape, samples, control)
 }
 
 impl<'a> Learner<'a> {
@@ -67,11 +73,42 @@ impl<'a> Learner<'a> {
         priors: &[Prior],
     ) -> Result<Self> {
         let Cohort { adjustment, partition, .. } = cohort;
-        let axes = Axes::new(arrays, adjustment.control)?;
-        let mut views = View::candidates(arrays, &axes, cohort.neighbours, adjustment.control)?;
+        let (control, neighbours) = (adjustment.control, cohort.neighbours);
+        let axes = Arc::new(Axes::new(arrays, control)?);
+        let frames =
+            Frame::both(arrays, &axes, !matches!(neighbours, Neighbours::Mesh(_)), control)?;
+        let mut views = View::candidates(arrays, &axes, &frames, neighbours)?;
         views.retain(|view| priors.contains(&view.prior));
-        let ridges = dense::ridges(&arrays.x, views, adjustment, &partition.groups)?;
-        Ok(Self { arrays, axes, adjustment, partition, cohort, priors: priors.to_vec(), ridges })
+        let ridges = Arc::new(dense::ridges(views, adjustment, &partition.groups)?);
+        Ok(Self {
+            arrays,
+            axes,
+            adjustment,
+            partition,
+            cohort,
+            priors: priors.to_vec(),
+            frames,
+            ridges,
+        })
+    }
+
+    /// For the same subjects and groups in other folds, with no new decomposition.
+    pub(crate) fn refolded(&self, cohort: &'a Cohort<'a>) -> Self {
+        let Cohort { adjustment, partition, .. } = cohort;
+        let (axes, priors) = (self.axes.clone(), self.priors.clone());
+        let (frames, ridges) = (self.frames.clone(), self.ridges.clone());
+        Self { arrays: self.arrays, axes, adjustment, partition, cohort, priors, frames, ridges }
+    }
+
+    /// For each of some indices' `maps`, a column of each subject's value under the map without its fold.
+    pub(crate) fn by_fold(&self, maps: &[ArrayView2<f64>]) -> Result<Array2<f64>> {
+        let (fold_of, folds) = (&self.partition.fold_of, self.partition.folds.len());
+        let without: Vec<_> = maps.iter().map(|own| own.slice(s![1.., ..])).collect();
+        let without = ndarray::concatenate(Axis(0), &without).expect("whole maps");
+        let all = self.arrays.x.inner_products(without.view())?;
+        Ok(Array2::from_shape_fn((fold_of.len(), maps.len()), |(i, k)| {
+            all[[i, k * folds + fold_of[i]]]
+        }))
     }
 
     /// The index that best predicts the centre of `outcome`.
@@ -135,11 +172,20 @@ impl<'a> Learner<'a> {
         let study = low_rank::Study {
             arrays,
             axes: &self.axes,
+            frames: &self.frames,
             adjustment,
             folds: &partition.fold_of,
             loss,
         };
         let mut families = low_rank::fit(study, &self.priors, left, crosses.view())?;
+        if self.frames.iter().any(|frame| frame.is_compressed()) && !families.is_empty() {
+            // Their paths saw only the leading directions, but new subjects will be read whole.
+            let maps: Vec<_> = families.iter().map(|family| family.index.maps.view()).collect();
+            let found = self.by_fold(&maps)?;
+            for (family, own) in families.iter_mut().zip(found.columns()) {
+                family.index.held_out = adjustment.cleared(own);
+            }
+        }
         let (cleared, moments) = (&adjustment.cleared(target.view()), (masses, crosses.view()));
         families.extend(few_cells::fit(arrays, adjustment, cleared, moments, &partition.folds)?);
         Ok(families)
@@ -189,7 +235,7 @@ impl<'a> Learner<'a> {
         self.arrays.x.sums(weights.view())
     }
 
-    /// Each view's family for each target in turn. One pass gives all their maps.
+    /// Each view's family for each target in turn. One pass over each frame gives all their maps.
     fn dense(&self, targets: &[Array1<f64>]) -> Result<Vec<Family>> {
         let Self { adjustment, arrays, .. } = self;
         let pairs = || {
@@ -199,13 +245,24 @@ impl<'a> Learner<'a> {
             let (family, filter) = ridge.fit(adjustment, target);
             Ok((family, ridge.duals(adjustment, target, filter.view(), &self.partition.folds)?))
         })?;
-        let duals: Vec<_> = fits.iter().map(|fit| fit.1.view()).collect();
-        let sums = arrays.x.sums(
-            ndarray::concatenate(Axis(0), &duals).expect("a weight for each subject").view(),
-        )?;
-        let jobs = pairs().zip(fits).zip(sums.axis_chunks_iter(Axis(0), adjustment.samples.len()));
-        adjustment.control.map(jobs, |(((ridge, _), (family, _)), sums)| {
-            let mut maps = ridge.maps(&arrays.x, sums, adjustment.control)?;
+        let sums = adjustment.control.map(&self.frames, |frame| {
+            let own =
+                pairs().zip(&fits).filter(|((ridge, _), _)| Arc::ptr_eq(&ridge.view.frame, frame));
+            let mut duals = Array2::zeros((0, arrays.masses.len()));
+            own.for_each(|(_, fit)| {
+                duals.append(Axis(0), fit.1.view()).expect("a weight for each subject")
+            });
+            frame.x().sums(duals.view())
+        })?;
+        let mut chunks: Vec<_> = sums
+            .iter()
+            .map(|own| own.axis_chunks_iter(Axis(0), adjustment.samples.len()))
+            .collect();
+        let sums = pairs().flat_map(|(ridge, _)| {
+            chunks[usize::from(Arc::ptr_eq(&ridge.view.frame, &self.frames[1]))].next()
+        });
+        adjustment.control.map(pairs().zip(fits).zip(sums), |(((ridge, _), (family, _)), sums)| {
+            let mut maps = ridge.view.maps(sums, adjustment.control)?;
             arrays.blank_constant_cells(&mut maps);
             Ok(family.with_maps(maps))
         })

@@ -7,6 +7,7 @@ mod cohort;
 mod dense;
 mod family;
 mod few_cells;
+mod frame;
 mod index;
 mod learner;
 mod loss;
@@ -15,7 +16,6 @@ mod prior;
 mod stack;
 mod targets;
 mod trial;
-mod window;
 
 pub(crate) use adjustment::Adjustment;
 pub(crate) use arrays::Arrays;

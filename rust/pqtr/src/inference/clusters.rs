@@ -5,7 +5,7 @@ use ndarray::{ArrayD, ArrayView2, ArrayViewD, Axis, IxDyn};
 use crate::control::Control;
 use crate::error::Result;
 use crate::linalg::largest;
-use crate::tensor::{AxisOrder, Graph, Neighbours};
+use crate::tensor::{Graph, Neighbours};
 
 const ABSENT: u32 = u32::MAX;
 
@@ -25,12 +25,11 @@ struct Tree {
 }
 
 impl Tree {
-    fn grow(&mut self, graph: &Graph, values: &[f64]) {
+    /// Of the `values`, only those of the cells `in_use` may differ from 0.
+    fn grow(&mut self, graph: &Graph, values: &[f64], in_use: impl Iterator<Item = usize>) {
         self.keys.clear();
-        let key = |(cell, &value): (usize, &f64)| {
-            u64::from(!(value as f32).to_bits()) << 32 | cell as u64
-        };
-        self.keys.extend(values.iter().enumerate().filter(|(_, value)| **value != 0.0).map(key));
+        let key = |cell: usize| u64::from(!(values[cell] as f32).to_bits()) << 32 | cell as u64;
+        self.keys.extend(in_use.filter(|&cell| values[cell] != 0.0).map(key));
         self.keys.sort_unstable();
         self.cells.clear();
         self.cells.extend(self.keys.iter().map(|&key| key as u32 as usize));
@@ -95,7 +94,7 @@ pub fn connected_cells(
     let values: Vec<f64> =
         map.iter().zip(&chosen).map(|(&value, &is)| if is { value } else { 0.0 }).collect();
     let (mut tree, mut labels, mut count) = (Tree::default(), vec![0; values.len()], 0);
-    tree.grow(&neighbours.graph(map.view())?, &values);
+    tree.grow(&neighbours.graph(map.view())?, &values, 0..values.len());
     for (&cell, &next) in tree.cells.iter().zip(&tree.next).rev() {
         count += usize::from(next == ABSENT);
         labels[cell] = if next == ABSENT { count } else { labels[tree.cells[next as usize]] };
@@ -106,44 +105,51 @@ pub fn connected_cells(
 /// The enhanced correlations over the draws of a test. The first draw is the data as observed.
 pub(super) struct Enhancement {
     graph: Graph,
-    /// For each cell in row-major order, its place in a row of sums, and what turns that into a correlation.
-    sources: Vec<(usize, f64)>,
+    /// For each cell in use: its place in row-major order, its place in a row of sums, and what turns that into a
+    /// correlation.
+    sources: Vec<(usize, usize, f64)>,
     /// In row-major order.
-    pub observed: Vec<f64>,
+    observed: Vec<f64>,
     pub maxima: Vec<f64>,
 }
 
 impl Enhancement {
+    /// `shaped` lays a row of sums out like one subject.
     pub(super) fn new(
         neighbours: &Neighbours,
-        shape: &[usize],
-        order: &AxisOrder,
         scales: &[f64],
+        shaped: impl Fn(Vec<f64>) -> ArrayD<f64>,
     ) -> Result<Self> {
-        let graph = neighbours.graph(order.unflatten(scales.to_vec(), shape).view())?;
-        let places = order.unflatten((0..scales.len()).map(|place| place as f64).collect(), shape);
-        let sources =
-            places.iter().map(|&place| (place as usize, scales[place as usize])).collect();
-        Ok(Self { graph, sources, observed: Vec::new(), maxima: Vec::new() })
+        let (map, places) = (
+            shaped(scales.to_vec()),
+            shaped((0..scales.len()).map(|place| place as f64).collect()),
+        );
+        let cells = places.iter().zip(&map).enumerate().filter(|(_, (_, scale))| **scale > 0.0);
+        let sources = cells.map(|(cell, (&place, &scale))| (cell, place as usize, scale)).collect();
+        Ok(Self {
+            graph: neighbours.graph(map.view())?,
+            sources,
+            observed: vec![0.0; map.len()],
+            maxima: Vec::new(),
+        })
     }
 
     /// Takes a row of the cells' sums for each further draw.
     pub(super) fn add(&mut self, sums: ArrayView2<f64>, control: &Control) -> Result<()> {
-        let enhance = |tree: &mut Tree, row: ndarray::ArrayView1<f64>| {
-            let values: Vec<f64> =
-                self.sources.iter().map(|&(place, scale)| row[place] * scale).collect();
-            tree.grow(&self.graph, &values);
-            tree.enhanced(&values)
+        let scratch = || (Tree::default(), vec![0.0; self.observed.len()]);
+        let enhance = |(tree, values): &mut (Tree, Vec<f64>), row: ndarray::ArrayView1<f64>| {
+            self.sources.iter().for_each(|&(cell, place, scale)| values[cell] = row[place] * scale);
+            tree.grow(&self.graph, values, self.sources.iter().map(|source| source.0));
+            tree.enhanced(values)
         };
         let maxima = control.map(sums.axis_chunks_iter(Axis(0), 4), |rows| {
-            let tree = &mut Tree::default();
-            Ok(rows.outer_iter().map(|row| largest(&enhance(tree, row))).collect::<Vec<_>>())
+            let own = &mut scratch();
+            Ok(rows.outer_iter().map(|row| largest(&enhance(own, row))).collect::<Vec<_>>())
         })?;
         if self.maxima.is_empty() {
-            let (mut tree, mut observed) = (Tree::default(), vec![0.0; self.sources.len()]);
-            let totals = enhance(&mut tree, sums.row(0));
-            tree.cells.iter().zip(totals).for_each(|(&cell, total)| observed[cell] = total);
-            self.observed = observed;
+            let mut own = scratch();
+            let totals = enhance(&mut own, sums.row(0));
+            own.0.cells.iter().zip(totals).for_each(|(&cell, total)| self.observed[cell] = total);
         }
         self.maxima.extend(maxima.concat());
         Ok(())

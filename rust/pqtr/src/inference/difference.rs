@@ -5,6 +5,7 @@ use ndarray::{Array1, Array2, Axis};
 use super::permutation::{PermutationTest, Tester};
 use super::resampling::Resampling;
 use super::scheme::Scheme;
+use crate::control::Control;
 use crate::error::{Error, Result, invalid};
 use crate::linalg::add_scaled;
 use crate::method::Method;
@@ -33,16 +34,22 @@ pub fn difference_test(
     if taus.iter().all(|&tau| tau == taus[0]) {
         return Err(invalid("tau", "at least two different levels", format!("only {}", taus[0])));
     }
-    let tester = control.enter(|| Tester::new(data, resampling, control))?;
-    control.expect(tester.batches());
-    let groups =
-        resampling.groups.clone().filter(|_| tester.shuffler.scheme == Scheme::WholeGroups);
-    let left = without_shift(data, groups, resampling.seed, &shift.with_control(control.clone()))?;
-    let sample = Sample::everyone(&Data { y: left.view(), ..*data }, control)?;
+    let shift = &shift.with_control(control.clone());
+    Tester::with(data, resampling, control, |tester| {
+        control.expect(tester.batches());
+        let groups =
+            resampling.groups.clone().filter(|_| tester.shuffler.scheme == Scheme::WholeGroups);
+        let left = without_shift(data, groups, resampling.seed, shift)?;
+        tester.test(contrast(&Data { y: left.view(), ..*data }, taus, control)?)
+    })
+}
 
+/// A trend in the levels' rank scores, each over the density there.
+fn contrast(data: &Data, taus: &[f64], control: &Control) -> Result<Vec<f64>> {
+    let (sample, count) = (Sample::everyone(data, control)?, data.y.len());
     let places: Vec<f64> = taus.iter().map(|&tau| normal_quantile(tau)).collect();
     let middle = places.iter().sum::<f64>() / places.len() as f64;
-    let mut contrast = vec![0.0; left.len()];
+    let mut contrast = vec![0.0; count];
     let mut unit = None;
     for (&tau, place) in taus.iter().zip(places) {
         let RankScores { scores, residuals } =
@@ -51,15 +58,14 @@ pub fn difference_test(
         if sparsity <= 0.0 {
             return Err(Error::NoSignal("the outcomes are all tied around one of the levels"));
         }
-        let centred =
-            sample.scattered(scores.into_iter().map(|score| score - (1.0 - tau)), left.len());
+        let centred = sample.scattered(scores.into_iter().map(|score| score - (1.0 - tau)), count);
         add_scaled(
             &mut contrast,
             (place - middle) * sparsity / *unit.get_or_insert(sparsity),
             &centred,
         );
     }
-    control.enter(|| tester.test(contrast))
+    Ok(contrast)
 }
 
 /// The outcomes less the arrays' cross-fitted shift.
@@ -72,12 +78,10 @@ fn without_shift(
     seed: u64,
     method: &impl Method,
 ) -> Result<Array1<f64>> {
-    let mut folds = Folds { groups, ..Folds::default() };
-    let mut shifts = Array2::zeros((SPLITS as usize, data.y.len()));
-    for (mut shift, split) in shifts.outer_iter_mut().zip(0..) {
-        folds.seed = seed.wrapping_mul(SPLITS).wrapping_add(split);
-        shift.assign(&method.held_out(data, &[0.5], &folds)?.column(0));
-    }
+    let folds = Folds { groups, ..Folds::default() };
+    let split = |k| Folds { seed: seed.wrapping_mul(SPLITS).wrapping_add(k), ..folds.clone() };
+    let shifts = method.held_out(data, &[0.5], &(0..SPLITS).map(split).collect::<Vec<_>>())?;
+    let shifts = Array2::from_shape_fn((shifts.len(), data.y.len()), |(k, i)| shifts[k][[i, 0]]);
     let mut left = &data.y - shifts.sum_axis(Axis(0)) / SPLITS as f64;
     let sample = Sample::everyone(&Data { y: left.view(), ..*data }, method.control())?;
     let residuals = sample.rank_scores(0.5, Solver::default(), method.control())?.residuals;

@@ -106,9 +106,9 @@ pub(super) fn effects(
     let own_parts: Vec<_> = sample.covariates.iter().map(own_part).collect();
     let series: Vec<_> =
         own_parts.iter().map(|own| sample.scattered(own.clone(), data.y.len())).collect();
-    let again = &Folds { seed: !folds.seed, ..folds.clone() };
+    let both = &[folds.clone(), Folds { seed: !folds.seed, ..folds.clone() }];
     let held_out = || -> Result<_> {
-        let splits = [nuisance.held_out(data, taus, folds)?, nuisance.held_out(data, taus, again)?];
+        let splits = nuisance.held_out(data, taus, both)?;
         Ok((splits, nuisance.held_out_series(data, &series, folds)?))
     };
     let (splits, predictions) = match held_out() {
@@ -123,7 +123,7 @@ pub(super) fn effects(
         Study { data, sample, groups, resampling, control, own_parts, proxies: Vec::new() };
     study.choose_proxies(predictions.iter().map(|values| members(aview1(values))));
     control.map(0..taus.len(), |k| {
-        study.at(taus[k], splits.each_ref().map(|all| members(all.column(k))))
+        study.at(taus[k], [0, 1].map(|split| members(splits[split].column(k))))
     })
 }
 

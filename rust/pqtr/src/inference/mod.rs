@@ -6,6 +6,7 @@ mod confounding;
 mod difference;
 mod effects;
 mod hazards;
+mod inside;
 mod intervals;
 mod null_distribution;
 mod performance;

@@ -4,6 +4,7 @@ use ndarray::{Array1, Array2, ArrayD, Axis, s};
 
 use super::clusters::Enhancement;
 use super::hazards::Hazards;
+use super::inside::Inside;
 use super::null_distribution::{NullDistribution, tail};
 use super::resampling::Resampling;
 use super::scheme::Scheme;
@@ -66,8 +67,7 @@ pub fn permutation_test(
 ) -> Result<Vec<PermutationTest>> {
     check_taus(taus)?;
     let control = &data.checked_with_events(32 * taus.len(), control)?;
-    control.enter(|| {
-        let tester = Tester::new(data, resampling, control)?;
+    Tester::with(data, resampling, control, |tester| {
         control.expect(taus.len() * tester.batches());
         let sample = &tester.sample;
         let hazards = data.event.map(|_| Hazards::new(data, sample, control)).transpose()?;
@@ -90,6 +90,7 @@ pub fn permutation_test(
 /// Tests the association of the cells with any series of scores.
 pub(super) struct Tester<'a> {
     data: &'a Data<'a>,
+    inside: Inside<'a>,
     resampling: &'a Resampling,
     control: &'a Control,
     sample: Sample,
@@ -100,8 +101,22 @@ pub(super) struct Tester<'a> {
 }
 
 impl<'a> Tester<'a> {
-    pub(super) fn new(
+    pub(super) fn with<T: Send>(
+        data: &Data,
+        resampling: &Resampling,
+        control: &Control,
+        job: impl FnOnce(&Tester) -> Result<T> + Send,
+    ) -> Result<T> {
+        control.enter(|| {
+            Inside::with(data, control, |data, inside| {
+                job(&Tester::new(data, inside, resampling, control)?)
+            })
+        })
+    }
+
+    fn new(
         data: &'a Data,
+        inside: Inside<'a>,
         resampling: &'a Resampling,
         control: &'a Control,
     ) -> Result<Self> {
@@ -131,7 +146,7 @@ impl<'a> Tester<'a> {
             return Err(Error::TooManyCoefficients { coefficients: fixed + 1, subjects });
         }
         let shuffler = Shuffler::new(scheme, groups, &survey, survey.noise(data, control)?);
-        Ok(Self { data, resampling, control, sample, survey, shuffler, batch })
+        Ok(Self { data, inside, resampling, control, sample, survey, shuffler, batch })
     }
 
     pub(super) fn batches(&self) -> usize {
@@ -140,10 +155,11 @@ impl<'a> Tester<'a> {
 
     pub(super) fn test(&self, scores: Vec<f64>) -> Result<PermutationTest> {
         let Self { data, resampling, control, shuffler, .. } = self;
-        let (Survey { order, scales, trust, .. }, shape) = (&self.survey, data.x.shape());
+        let (Survey { order, scales, trust, .. }, whole) = (&self.survey, self.inside.whole);
+        let shaped = |cells: Vec<f64>, outside| self.inside.shaped(cells, order, outside);
         let observed = shuffler.observed(scores)?;
         let mut null = NullDistribution::new(scales.clone(), self.sample.y.len());
-        let enhancement = || Enhancement::new(data.neighbours, shape, order, scales);
+        let enhancement = || Enhancement::new(whole.neighbours, scales, |cells| shaped(cells, 0.0));
         let mut clusters = resampling.clusters.then(enhancement).transpose()?;
         let mut all = Array2::zeros((self.batch, data.y.len()));
         for first in (0..=resampling.count).step_by(self.batch) {
@@ -163,14 +179,14 @@ impl<'a> Tester<'a> {
             clusters.iter_mut().try_for_each(|own| own.add(sums.view(), control))?;
             control.advance(1);
         }
-        let shaped = |cells: Vec<f64>| order.unflatten(cells, shape);
         Ok(PermutationTest {
             p_value: null.global_p_value(),
-            cell_p_values: shaped(null.family_wise()),
-            cell_q_values: shaped(null.false_discovery()),
-            uncorrected_p_values: shaped(null.uncorrected()),
-            cluster_p_values: clusters.map(|own| own.shaped(tail(own.maxima.clone()), shape)),
-            correlations: shaped(null.observed),
+            cell_p_values: shaped(null.family_wise(), 1.0),
+            cell_q_values: shaped(null.false_discovery(), 1.0),
+            uncorrected_p_values: shaped(null.uncorrected(), 1.0),
+            cluster_p_values: clusters
+                .map(|own| own.shaped(tail(own.maxima.clone()), whole.x.shape())),
+            correlations: shaped(null.observed, 0.0),
             trust: trust.clone(),
             scheme: shuffler.scheme,
             dropped_covariates: self.sample.dropped(),

@@ -8,6 +8,7 @@ mod inner;
 mod lanczos;
 mod matvec;
 mod outer;
+mod pages;
 mod simd;
 #[cfg(test)]
 mod tests;
@@ -24,5 +25,6 @@ pub(crate) use eigen::{eigenvalues, left_singular_vectors, symmetric_eigen};
 pub(crate) use inner::add_dot_products;
 pub(crate) use lanczos::leading_direction;
 pub(crate) use outer::{Product, Steps, add_outer_products, even_part};
+pub(crate) use pages::large_zeros;
 pub(crate) use simd::{Ahead, Aligned, Cpu, LINE, prefetch, vectorised};
 pub(crate) use vector::{add_scaled, dot, lane_sums, largest, norm, scatter, sign_of_peak};

@@ -74,25 +74,29 @@ pub trait Method: Sized + Sync {
         Ok(None)
     }
 
-    /// The arrays' part of each subject's quantiles, from a fit that left the subject's fold out.
-    fn held_out(&self, data: &Data, taus: &[f64], folds: &Folds) -> Result<Array2<f64>> {
-        let partition = folds.partition(data.y.len())?;
-        let mut parts = Array2::zeros((data.y.len(), taus.len()));
-        for (fold, inside) in partition.folds.iter().enumerate() {
-            let outside: Vec<_> =
-                (0..data.y.len()).filter(|&i| partition.fold_of[i] != fold).collect();
-            let inner = folds.inner(&outside)?;
-            let fits = data.with_subset(&outside, |data| self.fit(data, taus, &inner))?;
-            let maps: Vec<_> = fits.iter().map(|fit| fit.coef().view()).collect();
-            let all = inner_products(
-                data.x,
-                fits[0].linear()?.model.x_mean.view(),
-                &maps,
-                self.control(),
-            )?;
-            inside.iter().for_each(|&subject| parts.row_mut(subject).assign(&all.row(subject)));
-        }
-        Ok(parts)
+    /// For each of some `splits` of the same groups, the arrays' part of each subject's quantiles, from a fit that
+    /// left the subject's fold out.
+    fn held_out(&self, data: &Data, taus: &[f64], splits: &[Folds]) -> Result<Vec<Array2<f64>>> {
+        let in_split = |folds: &Folds| {
+            let partition = folds.partition(data.y.len())?;
+            let mut parts = Array2::zeros((data.y.len(), taus.len()));
+            for (fold, inside) in partition.folds.iter().enumerate() {
+                let outside: Vec<_> =
+                    (0..data.y.len()).filter(|&i| partition.fold_of[i] != fold).collect();
+                let inner = folds.inner(&outside)?;
+                let fits = data.with_subset(&outside, |data| self.fit(data, taus, &inner))?;
+                let maps: Vec<_> = fits.iter().map(|fit| fit.coef().view()).collect();
+                let all = inner_products(
+                    data.x,
+                    fits[0].linear()?.model.x_mean.view(),
+                    &maps,
+                    self.control(),
+                )?;
+                inside.iter().for_each(|&subject| parts.row_mut(subject).assign(&all.row(subject)));
+            }
+            Ok(parts)
+        };
+        splits.iter().map(in_split).collect()
     }
 
     /// Held-out predictions, from the arrays alone, of other `series` with a value for each subject.
@@ -102,9 +106,10 @@ pub trait Method: Sized + Sync {
         series: &[Vec<f64>],
         folds: &Folds,
     ) -> Result<Vec<Vec<f64>>> {
-        let predict =
-            |values: &Vec<f64>| self.held_out(&data.with_series(values.into()), &[0.5], folds);
-        series.iter().map(|values| Ok(predict(values)?.column(0).to_vec())).collect()
+        let predict = |values: &Vec<f64>| {
+            self.held_out(&data.with_series(values.into()), &[0.5], std::slice::from_ref(folds))
+        };
+        series.iter().map(|values| Ok(predict(values)?[0].column(0).to_vec())).collect()
     }
 
     /// For each resample, given how often it holds each subject, its fit at each level. An error

@@ -14,7 +14,8 @@ use crate::linalg::{largest, norm, scatter, sign_of_peak};
 use crate::method::Caution;
 use crate::study::{Data, SHORT_VECTOR, Sample, long_axis, only_axis};
 use crate::tensor::{
-    Moments, SubjectSet, Subjects, Working, cells, moments_of_sets, project_onto_each,
+    Cropped, Moments, Source, SubjectSet, Subjects, Working, cells, moments_of_sets,
+    project_onto_each,
 };
 
 /// A cross-moment below this fraction of the spreads of its two factors is rounding noise.
@@ -73,6 +74,26 @@ impl Plan<'_> {
     /// The mean array of the first sample, which centres all scores, and the reductions, sample by
     /// sample.
     pub(super) fn reduce(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
+        let shape = self.data.x.shape();
+        let Some(x) = &Cropped::new(self.data.x) else { return self.reduce_all_cells() };
+        let u: Option<Vec<_>> =
+            self.u.map(|u| u.iter().zip(x.shape()).map(|(&u, &len)| u.min(len)).collect());
+        let plan = Plan { data: &Data { x, ..*self.data }, u: u.as_deref(), ..*self };
+        let (mean, mut reductions) = plan.reduce_all_cells().map_err(|error| x.blame(error))?;
+        let whole = self.whole_reductions();
+        for Reduction { directions, .. } in &mut reductions[..whole] {
+            *directions = x.window.padded_directions(directions, shape);
+        }
+        Ok((x.window.padded(mean.view(), shape).into(), reductions))
+    }
+
+    /// The first reductions, which are not of folds. A fold needs only its scores, so its directions may be in
+    /// any coordinates.
+    fn whole_reductions(&self) -> usize {
+        self.taus.len() * self.samples.iter().take_while(|own| own.left_out.is_none()).count()
+    }
+
+    fn reduce_all_cells(&self) -> Result<(ArcArrayD<f64>, Vec<Reduction>)> {
         let sets = self.working_residuals()?;
         match self.axis_to_span() {
             Some(axis) => self.reduce_in_span(sets, axis),
@@ -171,8 +192,7 @@ impl Plan<'_> {
         Ok((moments, spreads, units))
     }
 
-    /// Works in the span of a long axis's fibres, at a cost that is linear in its length. A fold needs only its
-    /// scores, so its directions stay in the span's coordinates.
+    /// Works in the span of a long axis's fibres, at a cost that is linear in its length.
     fn reduce_in_span(
         &self,
         sets: Vec<SubjectSet>,
@@ -188,8 +208,7 @@ impl Plan<'_> {
         found.mixed_units = None;
         found.spread *= (data.x.shape()[axis] as f64 / x.shape()[axis] as f64).sqrt();
 
-        let whole =
-            self.taus.len() * self.samples.iter().take_while(|own| own.left_out.is_none()).count();
+        let whole = self.whole_reductions();
         let coordinates: Vec<_> =
             found.subspaces[..whole].iter().map(|one| one.directions[axis].t()).collect();
         let coordinates = ndarray::concatenate(Axis(0), &coordinates).expect("one span");

@@ -1,6 +1,6 @@
 //! The refined fit, step by step.
 
-use ndarray::{Array1, Array2, Axis, s};
+use ndarray::{Array1, Array2, s};
 
 use super::level::{Level, Shared};
 use super::tucker::{Tucker, most_scores};
@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::method::{Caution, Fit, Method, Model, linear_predictor};
 use crate::quantile::{check_loss, typical_size};
 use crate::study::{Data, Folds, Sample, Workload, wild_subjects};
-use crate::tensor::{Source, project};
+use crate::tensor::Source;
 
 /// The settings of [`fit_refined`], which are also its [`Method`].
 ///
@@ -42,17 +42,22 @@ impl Method for RefinedOptions {
     }
 
     /// The fits to the folds, which its tuning makes anyway. The median's is the map that all levels share.
-    fn held_out(&self, data: &Data, taus: &[f64], folds: &Folds) -> Result<Array2<f64>> {
-        with_learner(data, taus, folds, &self.control, |learner, y| {
-            let shared = Shared::new(learner, &y.values, taus)?;
-            let index = |&tau: &f64| match tau == 0.5 {
-                true => Ok(shared.location.index.times(shared.location.credit)),
-                false => Ok(shared.level(learner, &y.values, tau)?.index),
-            };
-            let indices = taus.iter().map(index).collect::<Result<Vec<_>>>()?;
-            by_fold(learner, taus.len(), |fold| {
-                let maps: Vec<_> = indices.iter().map(|index| index.maps.row(1 + fold)).collect();
-                Ok(ndarray::stack(Axis(0), &maps).expect("whole maps") * y.unit)
+    fn held_out(&self, data: &Data, taus: &[f64], splits: &[Folds]) -> Result<Vec<Array2<f64>>> {
+        let Some(first) = splits.first() else { return Ok(Vec::new()) };
+        with_learner(data, taus, first, &self.control, |first, y| {
+            let control = first.adjustment.control;
+            control.side_by_side(data.values()).map(splits, |split| {
+                let partition = split.partition(data.y.len())?;
+                let cohort = Cohort::new(data, first.arrays, &partition, control)?;
+                let learner = &first.refolded(&cohort);
+                let shared = Shared::new(learner, &y.values, taus)?;
+                let index = |&tau: &f64| match tau == 0.5 {
+                    true => Ok(shared.location.index.times(shared.location.credit)),
+                    false => Ok(shared.level(learner, &y.values, tau)?.index),
+                };
+                let indices = taus.iter().map(index).collect::<Result<Vec<_>>>()?;
+                let maps: Vec<_> = indices.iter().map(|index| index.maps.view()).collect();
+                Ok(learner.by_fold(&maps)? * y.unit)
             })
         })
     }
@@ -180,21 +185,6 @@ fn with_learner<T: Send>(
     })
 }
 
-/// Each subject's inner products with the `count` maps that were fitted without its fold.
-fn by_fold(
-    learner: &Learner,
-    count: usize,
-    maps: impl Fn(usize) -> Result<Array2<f64>> + Sync,
-) -> Result<Array2<f64>> {
-    let folds = &learner.partition.folds;
-    let mut all = Array2::zeros((learner.partition.fold_of.len(), count));
-    for (fold, subjects) in folds.iter().enumerate() {
-        let own = learner.arrays.x.inner_products(subjects, maps(fold)?.view())?;
-        subjects.iter().zip(own.outer_iter()).for_each(|(&i, row)| all.row_mut(i).assign(&row));
-    }
-    Ok(all)
-}
-
 /// Puts one level in the user's terms.
 fn conclude(
     data: &Data,
@@ -216,18 +206,26 @@ fn conclude(
     let mut tuckers = control
         .map(maps.outer_iter(), |map| Tucker::new(map, shape, &learner.axes.twins, control))?;
     let rank = if maps.row(0).iter().any(|&value| value != 0.0) { tuckers[0].rank() } else { 0 };
-    let cuts = by_fold(learner, 1 + rank, |fold| {
-        let mut cuts = Array2::zeros((1 + rank, maps.ncols()));
-        control.map(cuts.outer_iter_mut().enumerate().skip(1), |(own, mut cut)| {
-            cut.assign(&if own < rank {
-                tuckers[1 + fold].cut(own, control)?
-            } else {
-                maps.row(1 + fold).to_owned()
-            });
-            Ok(())
-        })?;
-        Ok(cuts)
+    let mut cuts = Array2::zeros((latent.len(), 1 + rank));
+    let mut scores = Array2::zeros((latent.len(), tuckers[0].core.len()));
+    let cores: Vec<_> = tuckers[1..].iter().map(|own| own.cuts(rank)).collect();
+    arrays.x.scan(|first, rows| {
+        let outputs =
+            scores.outer_iter_mut().zip(cuts.outer_iter_mut()).zip(&partition.fold_of).skip(first);
+        let subjects = arrays.x.folded(rows);
+        let done = control.map(
+            outputs.zip(subjects.outer_iter()),
+            |(((mut scores, mut cuts), &fold), subject)| {
+                scores.assign(&tuckers[0].scores(subject.view())?);
+                cuts.assign(&cores[fold].dot(&tuckers[1 + fold].scores(subject)?));
+                Ok(())
+            },
+        );
+        done.map(drop)
     })?;
+    if rank > 0 {
+        cuts.column_mut(rank).assign(&learner.by_fold(&[maps.view()])?.column(0));
+    }
     let rank_losses = control.map(cuts.columns(), |cut| {
         let residuals =
             adjustment.about_quantile((&data.y - everyone.y_centre - cut).view(), tau)?;
@@ -235,14 +233,7 @@ fn conclude(
     })?;
 
     let Tucker { core, directions } = tuckers.swap_remove(0);
-    let scores = project(&arrays.x, ndarray::ArrayD::zeros(shape).view(), &directions, control)?;
-    let padded = |((own, range), &len): ((Array2<f64>, &std::ops::Range<usize>), &usize)| {
-        let mut whole = Array2::zeros((len, own.ncols()));
-        whole.slice_mut(s![range.clone(), ..]).assign(&own);
-        whole
-    };
-    let directions =
-        directions.into_iter().zip(&arrays.window.0).zip(data.x.shape()).map(padded).collect();
+    let directions = arrays.window.padded_directions(&directions, data.x.shape());
     let (coef, x_mean, z_mean) =
         (arrays.whole(maps.row(0)), arrays.mean.clone(), everyone.z_mean.clone());
     let model = Model { tau, alpha, gamma, coef, core, directions, x_mean, z_mean };

@@ -1,6 +1,6 @@
 //! A map as a core and its leading directions on each axis.
 
-use ndarray::{Array1, Array2, ArrayD, ArrayView1, Slice, s};
+use ndarray::{Array1, Array2, ArrayD, ArrayView1, ArrayViewD, Dimension, s};
 
 use crate::control::Control;
 use crate::error::Result;
@@ -37,16 +37,26 @@ impl Tucker {
         Ok(Self { core: core.as_standard_layout().into_owned(), directions })
     }
 
+    /// A subject's coordinates, in the order of the core.
+    pub(super) fn scores(&self, subject: ArrayViewD<f64>) -> Result<Array1<f64>> {
+        let transposed = self.directions.iter().map(|w| w.t()).enumerate();
+        let serial = &Control { serial: true, ..Control::default() };
+        Ok(multiply_modes(subject, transposed, serial)?.flatten().into_owned())
+    }
+
     /// The most directions on an axis.
     pub(super) fn rank(&self) -> usize {
         self.core.shape().iter().copied().max().unwrap_or(1)
     }
 
-    /// The map with at most `rank` directions on each axis.
-    pub(super) fn cut(&self, rank: usize, control: &Control) -> Result<Array1<f64>> {
-        let core = self.core.slice_each_axis(|axis| Slice::from(..axis.len.min(rank)));
-        let directions = self.directions.iter().map(|w| w.slice(s![.., ..w.ncols().min(rank)]));
-        Ok(multiply_modes(core, directions.enumerate(), control)?.flatten().into_owned())
+    /// For each rank up to `most`, a row of the core with at most that many directions on each axis.
+    pub(super) fn cuts(&self, most: usize) -> Array2<f64> {
+        let mut cuts = Array2::zeros((1 + most, self.core.len()));
+        for (place, (index, &value)) in self.core.indexed_iter().enumerate() {
+            let rank = 1 + index.slice().iter().max().unwrap_or(&0);
+            cuts.slice_mut(s![rank.min(1 + most).., place]).fill(value);
+        }
+        cuts
     }
 }
 

@@ -24,5 +24,6 @@ pub(crate) use sources::adapters::{Subset, apply_mask};
 pub use sources::missing::{Filled, Gaps, gaps};
 pub use sources::request::{Totals, TotalsRequest};
 pub use sources::subjects::{Remote, Source, Subjects};
-pub(crate) use sources::subjects::{check_size, check_subject};
+pub(crate) use sources::subjects::{check_size, check_subject, explain_non_finite};
+pub(crate) use sources::window::{Cropped, Window};
 pub(crate) use sources::working::Working;

@@ -4,20 +4,18 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, concatenate, s};
 
 use super::spectrum::{PANEL, Spectrum, decompose, most_rank};
 use super::view::View;
-use crate::control::Control;
 use crate::ensemble::adjustment::Adjustment;
 use crate::ensemble::family::{Family, by_squared_error};
 use crate::error::{Error, Result};
 use crate::linalg::{cholesky_and_inverse, gram, product, times_vector};
-use crate::tensor::Working;
 
 /// The penalties run from 100 times the mean eigenvalue downwards, in half decades.
 const PENALTIES: usize = 17;
 /// Added to the residual maker, which is singular where the covariates single a group out.
 const JITTER: f64 = 1e-10;
 
-pub(crate) struct Ridge {
-    view: View,
+pub(crate) struct Ridge<'a> {
+    pub view: View<'a>,
     spectrum: Spectrum,
     /// The covariates' orthonormal columns, and then the view's. A fit keeps a share of each: a filter.
     basis: Array2<f64>,
@@ -62,21 +60,20 @@ impl Omission {
 }
 
 /// The subjects of each of the `groups` are left out together, and any others singly.
-pub(crate) fn ridges(
-    x: &Working,
-    views: Vec<View>,
+pub(crate) fn ridges<'a>(
+    views: Vec<View<'a>>,
     adjustment: &Adjustment,
     groups: &[Vec<usize>],
-) -> Result<Vec<Ridge>> {
-    let spectra = decompose(x, &views, &adjustment.least_squares, adjustment.control)?;
+) -> Result<Vec<Ridge<'a>>> {
+    let spectra = decompose(&views, &adjustment.least_squares, adjustment.control)?;
     adjustment.control.map(views.into_iter().zip(spectra), |(view, spectrum)| {
         Ridge::new(view, spectrum, adjustment, groups)
     })
 }
 
-impl Ridge {
+impl<'a> Ridge<'a> {
     fn new(
-        view: View,
+        view: View<'a>,
         mut spectrum: Spectrum,
         adjustment: &Adjustment,
         groups: &[Vec<usize>],
@@ -137,7 +134,7 @@ impl Ridge {
         (Family::average(self.view.prior, &self.penalties, members.view(), &weights), filter)
     }
 
-    /// Weights on the subjects, from which [`maps`](Self::maps) follow: a row for everyone, and one without each fold.
+    /// Weights on the subjects, from which [`maps`](View::maps) follow: a row for everyone, and one without each fold.
     pub(crate) fn duals(
         &self,
         adjustment: &Adjustment,
@@ -172,15 +169,6 @@ impl Ridge {
             duals.column_mut(i).assign(&(&found * roots[i]));
         }
         Ok(duals)
-    }
-
-    pub(crate) fn maps(
-        &self,
-        x: &Working,
-        sums: ArrayView2<f64>,
-        control: &Control,
-    ) -> Result<Array2<f64>> {
-        self.view.maps(x, sums, control)
     }
 }
 

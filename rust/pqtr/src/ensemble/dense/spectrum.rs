@@ -7,7 +7,7 @@ use crate::control::Control;
 use crate::ensemble::adjustment::LeastSquares;
 use crate::error::{Error, Result};
 use crate::linalg::{
-    add_gram_in_parallel, add_product, cholesky_and_inverse, mirror_lower, product,
+    add_gram_in_parallel, add_product, cholesky_and_inverse, large_zeros, mirror_lower, product,
     product_in_parallel, symmetric_eigen,
 };
 use crate::tensor::{Source, Working};
@@ -36,15 +36,17 @@ pub(super) fn most_rank(count: usize) -> usize {
 
 /// Each view's spectrum. Large views take their turns at the arrays, so that memory does not grow with the threads.
 pub(crate) fn decompose(
-    x: &Working,
     views: &[View],
     covariates: &LeastSquares,
     control: &Control,
 ) -> Result<Vec<Spectrum>> {
-    let serial = control.serial || x.count() * x.cells() > PANEL / 16;
+    let count = covariates.roots.len();
+    let serial =
+        control.serial || views.iter().any(|view| count * view.frame.x().cells() > PANEL / 16);
     let (roots, base) = (&covariates.roots.to_vec(), covariates.basis.vectors.transposed());
-    let forms = Control { serial, ..control.clone() }
-        .map(views, |view| Pass { x, view, roots, control }.form(most_rank(x.count()), PANEL))?;
+    let forms = Control { serial, ..control.clone() }.map(views, |view| {
+        Pass { x: view.frame.x(), view, roots, control }.form(most_rank(count), PANEL)
+    })?;
     control.map(forms, |form| form.spectrum(base, control))
 }
 
@@ -69,7 +71,7 @@ impl Form {
 
 struct Pass<'a> {
     x: &'a Working<'a>,
-    view: &'a View,
+    view: &'a View<'a>,
     roots: &'a [f64],
     control: &'a Control,
 }
@@ -95,13 +97,7 @@ impl Pass<'_> {
             self.x.for_each_batch(&all[start..], |first, rows| {
                 let span = start + first..start + first + rows.nrows();
                 let mut batch = Array2::zeros((rows.nrows(), width));
-                self.view.apply(
-                    self.x,
-                    rows,
-                    &self.roots[span.clone()],
-                    batch.view_mut(),
-                    self.control,
-                )?;
+                self.view.apply(rows, &self.roots[span.clone()], batch.view_mut(), self.control)?;
                 let found = product_in_parallel(panel.view(), batch.t(), self.control)?;
                 cross.slice_mut(s![span, columns.clone()]).assign(&found.t());
                 Ok(())
@@ -111,12 +107,11 @@ impl Pass<'_> {
     }
 
     fn features(&self, subjects: &[usize]) -> Result<Array2<f64>> {
-        let mut features = Array2::zeros((subjects.len(), self.view.width()));
+        let mut features = large_zeros(subjects.len(), self.view.width());
         let roots: Vec<f64> = subjects.iter().map(|&i| self.roots[i]).collect();
         self.x.for_each_batch(subjects, |first, rows| {
             let span = first..first + rows.nrows();
             self.view.apply(
-                self.x,
                 rows,
                 &roots[span.clone()],
                 features.slice_mut(s![span, ..]),
@@ -191,6 +186,7 @@ mod tests {
     use super::*;
     use crate::ensemble::arrays::Arrays;
     use crate::ensemble::axes::Axes;
+    use crate::ensemble::frame::Frame;
     use crate::linalg::{gram, scatter};
     use crate::tensor::{Neighbours, Subjects};
 
@@ -209,14 +205,9 @@ mod tests {
         let arrays = Arrays::new(&source, masses.view(), control).unwrap();
         let fit = LeastSquares::new(&noise(30, 2), &masses, control).unwrap();
         let (x, roots, base) = (&arrays.x, &fit.roots.to_vec(), fit.basis.vectors.transposed());
-        for view in &View::candidates(
-            &arrays,
-            &Axes::new(&arrays, control).unwrap(),
-            &Neighbours::Natural,
-            control,
-        )
-        .unwrap()
-        {
+        let axes = Axes::new(&arrays, control).unwrap();
+        let frames = Frame::both(&arrays, &axes, true, control).unwrap();
+        for view in &View::candidates(&arrays, &axes, &frames, &Neighbours::Natural).unwrap() {
             let pass = Pass { x, view, roots, control };
             let mut features = pass.features(&(0..30).collect::<Vec<_>>()).unwrap();
             clear(features.view_mut(), base);

@@ -1,101 +1,101 @@
 //! A linear map `R` of the arrays. Ridge regression on `R x` gives the coefficients the prior covariance `R' R`.
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis};
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::patches::Patches;
 use crate::control::Control;
 use crate::ensemble::arrays::Arrays;
 use crate::ensemble::axes::Axes;
+use crate::ensemble::frame::Frame;
 use crate::ensemble::prior::Prior;
 use crate::error::Result;
-use crate::linalg::symmetric_eigen;
-use crate::tensor::{Neighbours, Source, Working, multiply_modes};
+use crate::linalg::{gram, product, symmetric_eigen};
+use crate::tensor::{Neighbours, Source, multiply_modes};
 
 /// The standard deviations of the two smoothers, as shares of an axis, and the least in cells.
 const WIDE: f64 = 0.04;
 const NARROW: f64 = 0.02;
 const LEAST_WIDTH: f64 = 0.5;
 
-pub(crate) struct View {
+pub(crate) struct View<'a> {
     pub prior: Prior,
-    /// A factor for each cell, and then a matrix along some axes or else the patches of a mesh.
+    pub frame: Arc<Frame<'a>>,
+    /// For the frame's rows: a factor for each cell, and then a matrix along some axes or else the patches of a mesh.
     scales: Array1<f64>,
     matrices: Vec<(usize, Array2<f64>)>,
     patches: Option<Patches>,
     shape: Vec<usize>,
 }
 
-impl View {
+impl<'a> View<'a> {
     pub(crate) const MOST: usize = 6;
 
+    fn new(prior: Prior, frame: &Arc<Frame<'a>>, matrices: Vec<(usize, Array2<f64>)>) -> Self {
+        let mut shape = frame.x().shape().to_vec();
+        matrices.iter().for_each(|(axis, matrix)| shape[*axis] = matrix.nrows());
+        Self {
+            prior,
+            frame: frame.clone(),
+            scales: frame.pending(),
+            matrices,
+            patches: None,
+            shape,
+        }
+    }
+
     /// The cells in their own units.
-    pub(crate) fn standardised(arrays: &Arrays) -> Self {
-        let (scales, shape) = (arrays.per_unit.clone(), arrays.x.shape().to_vec());
-        Self { prior: Prior::DenseStandardised, scales, matrices: Vec::new(), patches: None, shape }
+    pub(crate) fn standardised(arrays: &'a Arrays<'a>) -> Self {
+        let frame = Arc::new(Frame::uncompressed(arrays, arrays.per_unit.clone()));
+        Self::new(Prior::DenseStandardised, &frame, Vec::new())
     }
 
     pub(crate) fn candidates(
         arrays: &Arrays,
         axes: &Axes,
+        [given, own]: &[Arc<Frame<'a>>; 2],
         neighbours: &Neighbours,
-        control: &Control,
     ) -> Result<Vec<Self>> {
         let shape = arrays.x.shape();
-        let view = |prior, scales: &Array1<f64>, matrices: Vec<(usize, Array2<f64>)>| {
-            let mut shape = shape.to_vec();
-            matrices.iter().for_each(|(axis, matrix)| shape[*axis] = matrix.nrows());
-            Self { prior, scales: scales.clone(), matrices, patches: None, shape }
-        };
         // Unrelated cells may still have a smooth map, so where no axis is ordered all are tried.
         let to_smooth = |&axis: &usize| {
             shape[axis] > 5 && (axes.ordered[axis] || !axes.ordered.contains(&true))
         };
         let graph = || neighbours.graph(arrays.whole(arrays.per_unit.view()).view());
         let mesh = matches!(neighbours, Neighbours::Mesh(_)).then(graph).transpose()?;
-        let smoothed = |prior, scales, width| match &mesh {
-            Some(graph) => {
-                let patches = Patches::new(graph, arrays, width, LEAST_WIDTH);
-                Self {
-                    shape: vec![patches.count()],
-                    patches: Some(patches),
-                    ..view(prior, scales, Vec::new())
-                }
-            }
-            None => view(
-                prior,
-                scales,
-                (0..shape.len())
-                    .filter(to_smooth)
-                    .map(|k| (k, smoother(shape[k], width)))
-                    .collect(),
-            ),
+        let smoothed = |prior, frame: &Arc<Frame<'a>>, width| -> Result<Self> {
+            let Some(graph) = &mesh else {
+                let along =
+                    |k: usize| Ok((k, on_basis(smoother(shape[k], width), &frame.bases[k])?));
+                let matrices =
+                    (0..shape.len()).filter(to_smooth).map(along).collect::<Result<_>>()?;
+                return Ok(Self::new(prior, frame, matrices));
+            };
+            let patches = Patches::new(graph, arrays, width, LEAST_WIDTH);
+            Ok(Self {
+                shape: vec![patches.count()],
+                patches: Some(patches),
+                ..Self::new(prior, frame, Vec::new())
+            })
         };
-        let known = axes.covariances.iter().enumerate().filter(|(axis, _)| shape[*axis] > 1);
-        let spectra = control.map(
-            known.filter_map(|(axis, both)| Some((axis, &both.as_ref()?[1]))),
-            |(axis, own)| Ok((axis, symmetric_eigen(own.view())?)),
-        )?;
-        let whitened = |power, floor| {
-            spectra.iter().map(|(axis, own)| (*axis, whitener(own, power, floor))).collect()
+        let whitened = |prior, power, floor| {
+            let along = |axis: usize| {
+                let [_, spectrum] = axes.spectra[axis].as_ref().filter(|_| shape[axis] > 1)?;
+                Some((axis, whitener(spectrum, power, floor, own.bases[axis].as_ref())))
+            };
+            Self::new(prior, own, (0..shape.len()).filter_map(along).collect())
         };
-
-        let (given, own) =
-            (&Array1::from_elem(arrays.x.cells(), 1.0 / arrays.spread), &arrays.per_unit);
+        let plain = [(Prior::Dense, given), (Prior::DenseStandardised, own)]
+            .map(|(prior, frame)| Self::new(prior, frame, Vec::new()));
         let transformed = [
-            smoothed(Prior::DenseSmooth, given, WIDE),
-            smoothed(Prior::DenseStandardisedSmooth, own, NARROW),
-            view(Prior::DenseHalfWhitened, own, whitened(0.25, 1e-3)),
-            view(Prior::DenseWhitened, own, whitened(0.5, 0.1)),
+            smoothed(Prior::DenseSmooth, given, WIDE)?,
+            smoothed(Prior::DenseStandardisedSmooth, own, NARROW)?,
+            whitened(Prior::DenseHalfWhitened, 0.25, 1e-3),
+            whitened(Prior::DenseWhitened, 0.5, 0.1),
         ];
-        let plain = [view(Prior::Dense, given, Vec::new()), Self::standardised(arrays)];
-        Ok(plain
-            .into_iter()
-            .chain(
-                transformed
-                    .into_iter()
-                    .filter(|view| view.patches.is_some() || !view.matrices.is_empty()),
-            )
-            .collect())
+        let differs = |view: &Self| view.patches.is_some() || !view.matrices.is_empty();
+        Ok(plain.into_iter().chain(transformed.into_iter().filter(differs)).collect())
     }
 
     /// The length of `R x`.
@@ -106,12 +106,12 @@ impl View {
     /// Writes `R x`, times the subject's entry of `roots`, for each of the `rows`.
     pub(super) fn apply(
         &self,
-        x: &Working,
         rows: ArrayView2<f64>,
         roots: &[f64],
         mut out: ArrayViewMut2<f64>,
         control: &Control,
     ) -> Result<()> {
+        let x = self.frame.x();
         let (size, serial) = (x.piece(), &Control { serial: true, ..control.clone() });
         let pieces =
             out.axis_chunks_iter_mut(Axis(0), size).zip(rows.axis_chunks_iter(Axis(0), size));
@@ -132,21 +132,19 @@ impl View {
         Ok(())
     }
 
-    /// `R' R` times each row: the maps of some weighted sums of the subjects.
-    pub(super) fn maps(
-        &self,
-        x: &Working,
-        sums: ArrayView2<f64>,
-        control: &Control,
-    ) -> Result<Array2<f64>> {
-        let scaled = &sums * &self.scales;
+    /// `R' R` times each row: the maps of some weighted sums of the frame's rows.
+    pub(crate) fn maps(&self, sums: ArrayView2<f64>, control: &Control) -> Result<Array2<f64>> {
+        let (x, scaled) = (self.frame.x(), &sums * &self.scales);
         if let Some(patches) = &self.patches {
-            return Ok(patches.spread(patches.sums(scaled.view()).view(), x.cells()) * &self.scales);
+            return self.frame.expanded(
+                patches.spread(patches.sums(scaled.view()).view(), x.cells()).view(),
+                control,
+            );
         }
         let forward = self.matrices.iter().map(|(axis, matrix)| (1 + axis, matrix.view()));
         let back = forward.clone().map(|(axis, matrix)| (axis, matrix.reversed_axes()));
         let found = multiply_modes(x.folded(scaled.view()), forward.chain(back), control)?;
-        Ok(&found.to_shape(sums.dim()).expect("a row for each sum") * &self.scales)
+        self.frame.expanded(found.to_shape(sums.dim()).expect("a row for each sum").view(), control)
     }
 }
 
@@ -163,9 +161,29 @@ fn smoother(len: usize, share: f64) -> Array2<f64> {
 }
 
 /// A covariance to the power `−power`, once `floor` times the mean is added to its eigenvalues.
-fn whitener((values, vectors): &(Vec<f64>, Array2<f64>), power: f64, floor: f64) -> Array2<f64> {
+fn whitener(
+    (values, vectors): &(Vec<f64>, Array2<f64>),
+    power: f64,
+    floor: f64,
+    basis: Option<&Array2<f64>>,
+) -> Array2<f64> {
     let mean = values.iter().sum::<f64>() / values.len() as f64;
     let factors: Array1<f64> =
         values.iter().map(|value| (value.max(0.0) / mean + floor).powf(-power)).collect();
-    vectors * &factors.insert_axis(Axis(1))
+    match basis {
+        // The basis is the leading eigenvectors.
+        Some(basis) => Array2::from_diag(&factors.slice(s![..basis.ncols()])),
+        None => vectors * &factors.insert_axis(Axis(1)),
+    }
+}
+
+/// A matrix with as few rows as can be that gives coordinates on `basis` the inner products that `matrix` would.
+fn on_basis(matrix: Array2<f64>, basis: &Option<Array2<f64>>) -> Result<Array2<f64>> {
+    let Some(basis) = basis else { return Ok(matrix) };
+    let combined = product(matrix.view(), basis.view());
+    if combined.nrows() <= combined.ncols() {
+        return Ok(combined);
+    }
+    let (values, vectors) = symmetric_eigen(gram(combined.t()).view())?;
+    Ok(vectors * Array1::from(values).mapv(|value| value.max(0.0).sqrt()).insert_axis(Axis(1)))
 }

@@ -1,12 +1,12 @@
 //! One sample's coefficient array as a sum of outer products, improved one axis at a time.
 
-use ndarray::{Array1, Array2, ArrayD, ArrayViewD, ArrayViewMut3, Axis, Dimension, IxDyn};
+use ndarray::{Array1, Array2, ArrayViewD, ArrayViewMut1, ArrayViewMut3, Axis, Dimension, IxDyn};
 
 use super::penalty::{Penalty, Root};
 use super::step::{Ridge, SmoothedLoss};
 use crate::control::Control;
-use crate::error::Result;
-use crate::linalg::{largest, product};
+use crate::error::{Error, Result};
+use crate::linalg::{cholesky_and_inverse, gram, largest, product, write_product};
 use crate::study::Sample;
 use crate::tensor::{cells, khatri_rao, leading_directions, multiply_modes, unfold};
 
@@ -82,13 +82,26 @@ impl Factors {
         Ok(Turn { axis, root, coordinates: coordinates / &scales, scales, leading })
     }
 
-    pub(super) fn to_array(&self) -> ArrayD<f64> {
-        let shape: Vec<usize> = self.0.iter().map(Array2::nrows).collect();
-        let (others, ones): (Vec<_>, _) =
-            (self.0[1..].iter().collect(), vec![1.0; self.components()]);
-        let fibres = khatri_rao(&others, &ones, 0..shape[1..].iter().product());
-        let unfolded = product(self.0[0].view(), fibres.t());
-        unfolded.into_shape_with_order(shape).expect("the sizes multiply to the same length")
+    /// Writes the cells of a weighted sum of some arrays.
+    pub(super) fn write_sum<'f>(
+        terms: impl Iterator<Item = (f64, &'f Self)> + Clone,
+        out: ArrayViewMut1<f64>,
+    ) {
+        let weights: Vec<f64> =
+            terms.clone().flat_map(|(weight, own)| vec![weight; own.components()]).collect();
+        let side_by_side = |axis: usize| {
+            let factors: Vec<_> = terms.clone().map(|(_, own)| own.0[axis].view()).collect();
+            let all = ndarray::concatenate(Axis(1), &factors)
+                .expect("the factors of an axis are equally long");
+            all.as_standard_layout().into_owned()
+        };
+        let order = terms.clone().next().map_or(0, |(_, own)| own.0.len());
+        let all: Vec<_> = (0..order).map(side_by_side).collect();
+        let shape = (all[0].nrows(), out.len() / all[0].nrows());
+        let fibres = khatri_rao(&all[1..].iter().collect::<Vec<_>>(), &weights, 0..shape.1);
+        let unfolded =
+            out.into_shape_with_order(shape).expect("the sizes multiply to the same length");
+        write_product(unfolded, all[0].view(), fibres.t());
     }
 }
 
@@ -119,30 +132,58 @@ pub(super) struct Descent<'a> {
 }
 
 impl Descent<'_> {
-    /// Takes a step, given the turn's regressors as `[component][index][subject]`.
+    /// Takes a step, given the turn's regressors as `[component][index][subject]`. With a `basis`, the indices
+    /// are its coordinates.
     pub(super) fn step(
         &mut self,
         turn: Turn,
         mut regressors: ArrayViewMut3<f64>,
+        basis: Option<&Array2<f64>>,
         loss: SmoothedLoss,
         penalty: f64,
         control: &Control,
     ) -> Result<()> {
         let (components, len, subjects) = regressors.dim();
-        for component in regressors.outer_iter_mut() {
-            turn.root.solve(component.into_dyn(), 0, control)?;
+        // Coordinates outside the span that the data reach would only add to the penalty.
+        let reach = basis.map(|basis| reach(&turn.root, basis.clone(), control)).transpose()?;
+        for mut component in regressors.outer_iter_mut() {
+            match &reach {
+                Some((_, upper)) => {
+                    product(upper.view(), component.view()).assign_to(&mut component)
+                }
+                None => turn.root.solve(component.into_dyn(), 0, control)?,
+            }
         }
         let regressors = regressors.into_shape_with_order((components * len, subjects));
         let regressors = regressors.expect("the regressors are contiguous");
         let leading = turn.leading * len..(turn.leading + 1) * len;
         let ridge =
             Ridge { sample: self.sample, regressors: regressors.view(), loss, penalty, leading };
-        let mut coefficients = turn.coordinates.t().iter().copied().collect();
+        let start = match &reach {
+            Some((span, _)) => product(span.t(), turn.coordinates.view()),
+            None => turn.coordinates,
+        };
+        let mut coefficients = start.t().iter().copied().collect();
         self.latent = ridge.step(&mut coefficients, &mut self.targets)?;
-        let coordinates = Array2::from_shape_fn((len, components), |(index, component)| {
+        let mut coordinates = Array2::from_shape_fn((len, components), |(index, component)| {
             coefficients[component * len + index] * turn.scales[component]
         });
+        if let Some((span, _)) = &reach {
+            coordinates = product(span.view(), coordinates.view());
+        }
         self.factors.0[turn.axis] = turn.root.factor(coordinates);
         Ok(())
     }
+}
+
+/// `Q` and `R` of a QR decomposition of `L⁻¹ basis`, for the penalty's root `L`.
+fn reach(
+    root: &Root,
+    mut basis: Array2<f64>,
+    control: &Control,
+) -> Result<(Array2<f64>, Array2<f64>)> {
+    root.solve(basis.view_mut().into_dyn(), 0, control)?;
+    let (lower, inverse) =
+        cholesky_and_inverse(gram(basis.t()).view()).ok_or(Error::Breakdown("a penalty's root"))?;
+    Ok((product(basis.view(), inverse.t()), lower.reversed_axes()))
 }

@@ -1,5 +1,7 @@
 //! Paths from a heavy penalty to a light one. All folds and priors share each pass.
 
+use std::sync::Arc;
+
 use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate};
 
 use super::factors::{COMPONENTS, Descent, Factors};
@@ -10,9 +12,11 @@ use crate::ensemble::adjustment::Adjustment;
 use crate::ensemble::arrays::Arrays;
 use crate::ensemble::axes::Axes;
 use crate::ensemble::family::{Family, exponential_weights};
+use crate::ensemble::frame::Frame;
 use crate::ensemble::loss::Loss;
 use crate::ensemble::prior::Prior;
 use crate::error::Result;
+use crate::linalg::product;
 use crate::tensor::{Source, cells, contract_others};
 
 /// The most stages in a path. Each halves the penalty.
@@ -37,6 +41,7 @@ const REGRESSORS: [usize; 2] = [4_000_000, 64_000_000];
 pub(crate) struct Study<'a> {
     pub arrays: &'a Arrays<'a>,
     pub axes: &'a Axes,
+    pub frames: &'a [Arc<Frame<'a>>; 2],
     pub adjustment: &'a Adjustment<'a>,
     pub folds: &'a [usize],
     pub loss: Loss,
@@ -53,15 +58,13 @@ pub(crate) fn fit(
     let Study { arrays, adjustment, .. } = study;
     let (control, unit) = (adjustment.control, study.loss.noise(adjustment, left.view()));
     let (target, mut families) = (&(left / unit), Vec::new());
-    let given = Array1::from_elem(arrays.x.cells(), 1.0 / arrays.spread);
-    for (mut priors, scales) in
-        candidates(arrays, study.axes).into_iter().zip([&given, &arrays.per_unit])
-    {
+    for (mut priors, frame) in candidates(arrays, study.axes).into_iter().zip(study.frames) {
+        let scales = &frame.scales;
         priors.retain(|prior| wanted.contains(prior));
         let crosses = &(&crosses * scales);
         let mut paths =
             control.map(priors, |prior| Path::new(study, target, crosses.view(), prior))?;
-        follow(study, &mut paths, target, cells(scales))?;
+        follow(study, &mut paths, target, frame)?;
         families.extend(control.map(paths, |path| {
             let mut family = path.average(study)?;
             family.index.held_out *= unit;
@@ -144,12 +147,10 @@ impl<'a> Path<'a> {
         let costs = stages.iter().map(|stage| stage.loss / (TEMPERATURE * best.noise)).collect();
         let weights = exponential_weights(&costs, |stage| 1.0 / (1 + stage) as f64);
         let mut maps = Array2::zeros((study.adjustment.samples.len(), study.arrays.x.cells()));
-        for (stage, &weight) in stages.iter().zip(&weights).filter(|stage| *stage.1 > 1e-9) {
-            study.adjustment.control.check()?;
-            for (mut map, factors) in maps.outer_iter_mut().zip(&stage.factors) {
-                map.scaled_add(weight, &factors.to_array().flatten());
-            }
-        }
+        study.adjustment.control.each(maps.outer_iter_mut().enumerate(), |(sample, map)| {
+            let terms = stages.iter().zip(&weights).filter(|stage| *stage.1 > 1e-9);
+            Factors::write_sum(terms.map(|(stage, &weight)| (weight, &stage.factors[sample])), map)
+        })?;
         let members: Vec<_> = stages.iter().map(|stage| stage.held_out.view()).collect();
         let members = ndarray::stack(Axis(1), &members).expect("a value for each subject");
         let penalties: Vec<f64> = stages.iter().map(|stage| stage.penalty).collect();
@@ -199,8 +200,8 @@ pub(crate) fn memory(count: usize, shape: &[usize], samples: usize, control: &Co
         + stages
 }
 
-/// Runs every path to its end, on the cells times their `scales`.
-fn follow(study: Study, paths: &mut [Path], target: &Array1<f64>, scales: &[f64]) -> Result<()> {
+/// Runs every path to its end.
+fn follow(study: Study, paths: &mut [Path], target: &Array1<f64>, frame: &Frame) -> Result<()> {
     let (control, shape) = (study.adjustment.control, study.arrays.x.shape());
     let (axes, room) = (axes_in_turn(shape), room(target.len(), shape));
     control.expect(STAGES * axes.len());
@@ -214,12 +215,12 @@ fn follow(study: Study, paths: &mut [Path], target: &Array1<f64>, scales: &[f64]
                 fits.extend(path.descents.iter_mut().map(|descent| (descent, loss)));
             }
             let components = fits.iter().map(|fit| fit.0.factors.components()).max().unwrap_or(1);
-            let each = components * shape[axis] * study.folds.len();
+            let each = components * frame.x().shape()[axis] * study.folds.len();
             let passes = fits.chunks_mut((room / each).max(1));
             // Only small passes run side by side, so that memory does not grow with the threads.
             let serial = control.serial || room.max(each) > REGRESSORS[0];
             Control { serial, ..control.clone() }
-                .map(passes, |fits| step_along(study, fits, axis, penalty, scales))?;
+                .map(passes, |fits| step_along(study, fits, axis, penalty, frame))?;
             control.advance(1);
         }
         control.map(open, |path| path.record(study, target, penalty))?;
@@ -233,24 +234,30 @@ fn step_along(
     fits: &mut [(&mut Descent, SmoothedLoss)],
     axis: usize,
     penalty: f64,
-    cell_scales: &[f64],
+    frame: &Frame,
 ) -> Result<()> {
-    let (control, x) = (study.adjustment.control, &study.arrays.x);
+    let (control, x) = (study.adjustment.control, frame.x());
     let turns = control.map(&mut *fits, |(fit, _)| fit.factors.turn_to(axis, &fit.penalties))?;
     let side_by_side = |axis: usize| -> Array2<f64> {
         let factors: Vec<_> = fits.iter().map(|(fit, _)| fit.factors.0[axis].view()).collect();
         let all = concatenate(Axis(1), &factors).expect("the factors of an axis are equally long");
-        all.as_standard_layout().into_owned()
+        frame.bases[axis].as_ref().map_or_else(
+            || all.as_standard_layout().into_owned(),
+            |basis| product(basis.t(), all.view()),
+        )
     };
     let factors: Vec<_> = (0..x.shape().len()).map(side_by_side).collect();
     let scales: Vec<f64> = turns.iter().flat_map(|turn| turn.scales.iter().copied()).collect();
-    let mut regressors = contract_others(x, cell_scales, axis, &factors, &scales, control)?;
+    let mut regressors =
+        contract_others(x, cells(&frame.pending()), axis, &factors, &scales, control)?;
     let (mut rest, mut jobs) = (regressors.view_mut(), Vec::new());
     for (fit, turn) in fits.iter_mut().zip(turns) {
         let (own, later) = rest.split_at(Axis(0), turn.scales.len());
         jobs.push((fit, turn, own));
         rest = later;
     }
-    control.map(jobs, |((fit, loss), turn, own)| fit.step(turn, own, *loss, penalty, control))?;
+    control.map(jobs, |((fit, loss), turn, own)| {
+        fit.step(turn, own, frame.bases[axis].as_ref(), *loss, penalty, control)
+    })?;
     Ok(())
 }

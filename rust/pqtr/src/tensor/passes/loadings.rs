@@ -4,7 +4,7 @@ use ndarray::{Array2, Array3, ArrayView2, ArrayViewMut3, Axis, s};
 
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{LINE, add_product, even_part, vectorised};
+use crate::linalg::{LINE, add_product, even_part, large_zeros, vectorised};
 use crate::tensor::modes::cells;
 use crate::tensor::sources::subjects::Source;
 use crate::tensor::sources::working::Working;
@@ -29,7 +29,10 @@ pub(crate) fn contract_others(
     let (len, inner) = (x.shape()[axis], x.shape()[axis + 1..].iter().product());
     let others = factors.iter().enumerate().filter(|own| own.0 != axis).map(|own| own.1).collect();
     let pass = Pass { cell_scales, len, inner, others, scales };
-    let mut sums = Array3::zeros((scales.len(), len, x.count()));
+    let sums = large_zeros(scales.len() * len, x.count());
+    let mut sums = sums
+        .into_shape_with_order((scales.len(), len, x.count()))
+        .expect("the sizes multiply to the same length");
     x.scan(|first, rows| {
         let batch =
             even_part(rows.nrows(), (TILE / x.cells().min(DEPTH * len)).clamp(LINE, 8 * LINE));

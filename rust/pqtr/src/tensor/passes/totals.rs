@@ -8,7 +8,7 @@ use super::weighted::{add_many_sums, add_weighted_grams};
 use crate::checks::{check_count, check_shape};
 use crate::control::Control;
 use crate::error::{Error, Result, invalid};
-use crate::linalg::{even_part, largest, mirror_lower};
+use crate::linalg::{even_part, large_zeros, largest, mirror_lower};
 use crate::tensor::modes::{AxisOrder, cells};
 use crate::tensor::sources::request::{CENTRE_SUBJECTS, Totals, TotalsRequest};
 use crate::tensor::sources::subjects::{Source, check_size, explain_non_finite, walk};
@@ -181,7 +181,7 @@ impl Running {
 /// Adding to a page that was never written faults twice, and the second fault stalls every thread.
 fn touched_zeros(rows: usize, columns: usize, control: &Control) -> Result<Array2<f64>> {
     const PAGE: usize = 512;
-    let mut zeros = Array2::zeros((rows, columns));
+    let mut zeros = large_zeros(rows, columns);
     let values = zeros.as_slice_mut().expect("a new array is contiguous");
     control.for_work(4 * values.len()).map(values.chunks_mut(128 * PAGE), |chunk| {
         chunk.iter_mut().step_by(PAGE).for_each(|value| *value = std::hint::black_box(0.0));

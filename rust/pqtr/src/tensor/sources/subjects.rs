@@ -1,6 +1,7 @@
 //! Where the subjects' arrays come from.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use ndarray::{ArcArrayD, Array2, ArrayView, ArrayViewD, Axis, Dimension, IxDyn};
 
@@ -147,6 +148,17 @@ impl<'a> Subjects<'a> {
         let mut blocks: Vec<Block> = self.blocks.iter().map(|block| block.select(Some)).collect();
         blocks.iter_mut().for_each(|block| block.mask = Some(mask.clone()));
         Self { shape: self.shape.clone(), blocks, data: PhantomData }
+    }
+
+    /// Some `ranges` of the same subjects, under another mask.
+    pub(crate) fn cropped(&self, ranges: &[Range<usize>], mask: Option<&ArcArrayD<bool>>) -> Self {
+        let fits =
+            |(range, &len): (&Range<usize>, &usize)| range.start < range.end && range.end <= len;
+        assert!(ranges.len() == self.shape.len() && ranges.iter().zip(&self.shape).all(fits));
+        let corner: Vec<usize> = ranges.iter().map(|range| range.start).collect();
+        let blocks =
+            self.blocks.iter().map(|block| block.starting_at(&corner, mask.cloned())).collect();
+        Self { shape: ranges.iter().map(Range::len).collect(), blocks, data: PhantomData }
     }
 
     /// The reader trusts the shape, so a source that misreports it must stop here.

@@ -6,7 +6,7 @@ use super::adapters::Subset;
 use super::subjects::{Source, Subjects, walk};
 use crate::control::Control;
 use crate::error::Result;
-use crate::linalg::{LINE, add_product, write_product};
+use crate::linalg::{LINE, add_product, large_zeros, write_product};
 use crate::tensor::modes::AxisOrder;
 use crate::tensor::tiles::tiling::Region;
 
@@ -16,7 +16,8 @@ const BATCH: usize = 1 << 23;
 const PIECE: usize = 1 << 15;
 
 /// Fills a working row, given a subject's number and its cells in row-major order.
-pub(crate) type Convert<'a> = Box<dyn Fn(usize, &[f64], &mut [f64]) -> Result<()> + Sync + 'a>;
+pub(crate) type Convert<'a> =
+    Box<dyn Fn(usize, &[f64], &mut [f64]) -> Result<()> + Send + Sync + 'a>;
 
 pub(crate) struct Working<'a> {
     source: &'a dyn Source,
@@ -47,10 +48,19 @@ impl<'a> Working<'a> {
         }
     }
 
+    /// Only the cells at these `places` in row-major order, as plain vectors.
+    pub(crate) fn gathered(source: &'a dyn Source, places: &'a [usize], control: &Control) -> Self {
+        let gather = move |_, cells: &[f64], row: &mut [f64]| {
+            row.iter_mut().zip(places).for_each(|(to, &place)| *to = cells[place]);
+            Ok(())
+        };
+        Self::new(source, &[places.len()], Box::new(gather), control)
+    }
+
     /// Converts once and for all, if the copy is small enough.
     pub(crate) fn held(mut self) -> Result<Self> {
         if Self::holds(self.count(), self.cells()) {
-            let mut rows = Array2::zeros((self.count(), self.cells()));
+            let mut rows = large_zeros(self.count(), self.cells());
             self.fill(self.source, &|member| member, &mut rows)?;
             self.held = Some(rows);
         }
@@ -97,15 +107,28 @@ impl<'a> Working<'a> {
             return Ok(());
         }
         if let Some(held) = &self.held {
+            let mut gathered = None;
             return subjects.chunks(size).enumerate().try_for_each(|(index, batch)| {
                 let span = batch[0]..batch[batch.len() - 1] + 1;
                 match span.len() == batch.len() {
                     true => visit(index * size, held.slice(s![span, ..])),
-                    false => visit(index * size, held.select(Axis(0), batch).view()),
+                    false => {
+                        let rows =
+                            gathered.get_or_insert_with(|| large_zeros(batch.len(), self.cells()));
+                        let pairs = rows
+                            .axis_chunks_iter_mut(Axis(0), self.piece())
+                            .zip(batch.chunks(self.piece()));
+                        self.control.each(pairs, |(mut rows, own)| {
+                            rows.outer_iter_mut()
+                                .zip(own)
+                                .for_each(|(mut row, &i)| row.assign(&held.row(i)))
+                        })?;
+                        visit(index * size, rows.slice(s![..batch.len(), ..]))
+                    }
                 }
             });
         }
-        let (mut rows, mut seen) = (Array2::zeros((size.min(subjects.len()), self.cells())), 0);
+        let (mut rows, mut seen) = (large_zeros(size.min(subjects.len()), self.cells()), 0);
         Subset { source: self.source, subjects }.for_each_block(&mut |block| {
             block.check_shape(self.source.shape(), subjects[seen])?;
             (0..block.count()).collect::<Vec<_>>().chunks(size).try_for_each(|batch| {
@@ -116,18 +139,21 @@ impl<'a> Working<'a> {
         })
     }
 
-    /// As [`for_each_batch`](Self::for_each_batch), for everyone.
+    /// As [`for_each_batch`](Self::for_each_batch), for everyone. A held copy is one batch.
     pub(crate) fn scan(
         &self,
-        visit: impl FnMut(usize, ArrayView2<f64>) -> Result<()>,
+        mut visit: impl FnMut(usize, ArrayView2<f64>) -> Result<()>,
     ) -> Result<()> {
-        self.for_each_batch(&(0..self.count()).collect::<Vec<_>>(), visit)
+        match &self.held {
+            Some(rows) => visit(0, rows.view()),
+            None => self.for_each_batch(&(0..self.count()).collect::<Vec<_>>(), visit),
+        }
     }
 
     /// A sum of the subjects for each row of `weights`.
     pub(crate) fn sums(&self, weights: ArrayView2<f64>) -> Result<Array2<f64>> {
         const WIDTH: usize = 2048;
-        let mut sums = Array2::zeros((weights.nrows(), self.cells()));
+        let mut sums = large_zeros(weights.nrows(), self.cells());
         self.scan(|first, rows| {
             let own = weights.slice(s![.., first..first + rows.nrows()]);
             let parts = sums
@@ -138,15 +164,11 @@ impl<'a> Working<'a> {
         Ok(sums)
     }
 
-    /// The inner products of some rising `subjects` with each row of `maps`, a row for each subject.
-    pub(crate) fn inner_products(
-        &self,
-        subjects: &[usize],
-        maps: ArrayView2<f64>,
-    ) -> Result<Array2<f64>> {
-        const HEIGHT: usize = 32;
-        let mut products = Array2::zeros((subjects.len(), maps.nrows()));
-        self.for_each_batch(subjects, |first, rows| {
+    /// The inner products with each row of `maps`, a row for each subject.
+    pub(crate) fn inner_products(&self, maps: ArrayView2<f64>) -> Result<Array2<f64>> {
+        const HEIGHT: usize = 16;
+        let mut products = Array2::zeros((self.count(), maps.nrows()));
+        self.scan(|first, rows| {
             let mut own = products.slice_mut(s![first..first + rows.nrows(), ..]);
             let parts = own
                 .axis_chunks_iter_mut(Axis(0), HEIGHT)

@@ -66,6 +66,17 @@ impl Block {
         Self { subjects, origins, strides: self.strides.clone(), mask: self.mask.clone(), ..*self }
     }
 
+    /// The same members from one of their cells on.
+    pub(crate) fn starting_at(&self, corner: &[usize], mask: Option<ArcArrayD<bool>>) -> Self {
+        let cells: isize =
+            corner.iter().zip(&self.strides).map(|(&index, stride)| index as isize * stride).sum();
+        let origins = self
+            .origins
+            .iter()
+            .map(|origin| origin.wrapping_offset(cells * self.element_size as isize));
+        Self { origins: origins.collect(), mask, ..self.select(Some) }
+    }
+
     pub(crate) fn subjects(&self) -> &[usize] {
         &self.subjects
     }
