@@ -14,7 +14,7 @@ use crate::special::normal_quantile;
 use crate::study::{Data, Folds, RankScores, Sample};
 
 /// Splits into folds whose held-out fits are averaged, so that the result depends less on the seed.
-const SPLITS: u64 = 4;
+const SPLITS: u64 = 2;
 /// The standard deviation of normal errors, over their median size.
 const NORMAL_SPREAD: f64 = 1.4826;
 

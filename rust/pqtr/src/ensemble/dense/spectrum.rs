@@ -42,7 +42,7 @@ pub(crate) fn decompose(
 ) -> Result<Vec<Spectrum>> {
     let count = covariates.roots.len();
     let serial =
-        control.serial || views.iter().any(|view| count * view.frame.x().cells() > PANEL / 16);
+        control.serial || views.iter().any(|view| count * view.frame.x().cells() > PANEL / 8);
     let (roots, base) = (&covariates.roots.to_vec(), covariates.basis.vectors.transposed());
     let forms = Control { serial, ..control.clone() }.map(views, |view| {
         Pass { x: view.frame.x(), view, roots, control }.form(most_rank(count), PANEL)

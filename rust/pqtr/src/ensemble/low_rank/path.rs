@@ -57,23 +57,27 @@ pub(crate) fn fit(
 ) -> Result<Vec<Family>> {
     let Study { arrays, adjustment, .. } = study;
     let (control, unit) = (adjustment.control, study.loss.noise(adjustment, left.view()));
-    let (target, mut families) = (&(left / unit), Vec::new());
-    for (mut priors, frame) in candidates(arrays, study.axes).into_iter().zip(study.frames) {
+    let target = &(left / unit);
+    // Whole arrays take their turns, so that memory does not grow with the threads.
+    let values =
+        study.frames.iter().map(|frame| frame.x().cells() * target.len()).max().unwrap_or(0);
+    let each = candidates(arrays, study.axes).into_iter().zip(study.frames);
+    let families = control.side_by_side(values / 2).map(each, |(mut priors, frame)| {
         let scales = &frame.scales;
         priors.retain(|prior| wanted.contains(prior));
         let crosses = &(&crosses * scales);
         let mut paths =
             control.map(priors, |prior| Path::new(study, target, crosses.view(), prior))?;
         follow(study, &mut paths, target, frame)?;
-        families.extend(control.map(paths, |path| {
+        control.map(paths, |path| {
             let mut family = path.average(study)?;
             family.index.held_out *= unit;
             family.index.maps *= &(scales * unit);
             arrays.blank_constant_cells(&mut family.index.maps);
             Ok(family)
-        })?);
-    }
-    Ok(families)
+        })
+    })?;
+    Ok(families.into_iter().flatten().collect())
 }
 
 /// Every sample's fit at one penalty, in units of the noise that the covariates alone leave.
