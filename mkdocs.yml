@@ -6,7 +6,7 @@ theme:
   font: false
 nav:
   - index.md
-  - PQTR: [distribution.md, refined.md, pqtr.md, accuracy.md, inference.md, data.md, sklearn.md, method.md]
+  - PQTR: [distribution.md, refined.md, pqtr.md, accuracy.md, inference.md, error-rates.md, data.md, sklearn.md, method.md]
   - Tables: [formulas.md, quantile-regression.md, q-estimation.md]
   - targeted-pcr.md
   - rust.md

@@ -201,6 +201,6 @@ def times() -> None:
             "cross_validate": lambda X=X, y=y, Z=Z: cross_validate(X, y, Z=Z, method=pqtr_cv),
             "prediction_intervals": lambda X=X, y=y, Z=Z: prediction_intervals(X, y, Z),
         }
-        found = race(*calls.values())
+        found = race(*calls.values(), rounds=1 if n > 1000 else 3)
         for name, seconds in zip(calls, found, strict=True):
             row(label(X), name, ms(seconds), f"{seconds / found[0]:.0f}")

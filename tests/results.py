@@ -51,6 +51,12 @@ def _predict_rows(fit):
     return fit.predict(ROWS[:3])
 
 
+def _on_a_surface():
+    mesh = np.arange(12.0).reshape(4, 3), np.array([[0, 1, 2], [1, 2, 3]])
+    outcomes = np.where(np.arange(len(y)) == 2, np.nan, y + 3 * FLAT[:, 1])
+    return pqtr.permutation_test(FLAT, outcomes, mesh=mesh, clusters=True, missing="allow")
+
+
 KINDS = {
     "fit": (
         lambda: pqtr.pqtr(IMAGES, y, Z=Z, mask=X[0] > -1, labels=[list("abcd"), None, [1.5, 2.5]]),
@@ -69,6 +75,10 @@ KINDS = {
     ),
     "intervals": (lambda: pqtr.prediction_intervals(X, y, Z), _predict),
     "test": (lambda: pqtr.permutation_test(X, y, Z=Z), lambda test: test.cell_p_values),
+    "surface_clusters": (
+        _on_a_surface,
+        lambda test: test.clusters(0.5)[["vertex", "size", "x"]].to_numpy(float),
+    ),
     "bootstrap": (lambda: pqtr.bootstrap(X, y, Z=Z, replicates=30), lambda found: found.confint()),
     "validation": (lambda: pqtr.cross_validate(X, y, Z=Z), lambda found: found.gain),
     "regression": (lambda: pqtr.quantile_regression(FLAT, y), lambda fit: fit.coef),

@@ -133,3 +133,16 @@ def test_messages_count_subjects_as_they_were_given():
 def test_a_mask_may_be_nan_outside():
     inside = WHOLE[0] > 0
     assert_array_equal(pqtr(WHOLE, y, mask=np.where(inside, 1, np.nan)).mask, inside)
+
+
+def test_the_text_that_bids_uses_is_a_gap():
+    covariates = TABLE[["age", "site"]]
+    typed = {
+        name: ["n/a" if pd.isna(v) else str(v) for v in own] for name, own in covariates.items()
+    }
+    assert_same_fit(
+        pqtr(WHOLE, TABLE.y, Z=typed, missing="allow"),
+        pqtr(WHOLE, TABLE.y, Z=covariates, missing="allow"),
+    )
+    with pytest.raises(ValueError, match="X is missing for subject 1"):
+        pqtr(["0.nii", None, "2.nii"], y[:3])

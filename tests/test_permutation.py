@@ -194,3 +194,9 @@ def test_edges_that_share_a_node_are_one_cluster():
     assert permutation_test(X, rng.normal(size=200)).clusters(0.001).empty
     with pytest.raises(ValueError, match="clusters=True"):
         test.significant(correction="cluster")
+
+
+def test_an_entry_after_the_end_is_refused():
+    X, y, _ = simulate(40, (3, 2))
+    with pytest.raises(ValueError, match=r"entry: .* subject 0"):
+        permutation_test(X, Surv(np.r_[9, np.zeros(39)], np.exp(y / y.max()), np.ones(40)))

@@ -21,7 +21,8 @@ from .._common.columns import Column, read_column
 from .._common.covariates import Covariates, read_covariates, training_covariates
 from .._records import Draws, Observations, Problem, Split
 from .._sources.geometry import Geometry, Mask
-from .._sources.scans import Arrays, absent_files, training_scans
+from .._sources.scans import Arrays, training_scans
+from .._sources.subjects import absent_files
 from .missing import complete_subjects, fill_cells
 
 
@@ -59,6 +60,8 @@ def make_study(
         thread_count(n_jobs),
     )
     (columns, named), count = read_covariates(Z), len(seen.y)
+    if is_allowed:
+        columns = {name: own.with_bids_gaps() for name, own in columns.items()}
     kept = complete_subjects(_gaps(arrays.X, seen, columns, paired, is_allowed), count, is_allowed)
     scans = training_scans(arrays, count, kept, threads)
     check_same_index(
@@ -105,8 +108,8 @@ def _gaps(
     if is_allowed or any(own.any() for own in gaps.values()):
         given = {name: own for name, own in paired.items() if is_several(own)}
         gaps |= {name: read_column(name, own).missing for name, own in given.items()}
-        if absent := absent_files(X):
-            gaps["X"] = np.array(absent)
+    if absent := absent_files(X):
+        gaps["X"] = np.array(absent)
     return gaps
 
 

@@ -52,6 +52,18 @@ class Column(NamedTuple):
         codes = np.append(np.cumsum(used) - 1, -1)[self.values]
         return self._replace(values=codes, levels=[self.levels[at] for at in np.flatnonzero(used)])
 
+    def with_bids_gaps(self) -> "Column":
+        """The text "n/a" as a missing value, and as numbers any column that only it made text."""
+        if self.kind != "text" or self.levels is None or "n/a" not in self.levels:
+            return self
+        missing = self.missing | (self.values == self.levels.index("n/a"))
+        rest = self._replace(
+            values=np.where(missing, -1, self.values), missing=missing
+        ).without_unused_levels()
+        if not all(map(is_plain_number, levels := rest.levels or [])):
+            return rest
+        return Column(np.array([*map(float, levels), np.nan])[rest.values], missing, "number")
+
     def series(self) -> Any:
         """As pandas holds such a column."""
         import pandas as pd

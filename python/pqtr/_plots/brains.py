@@ -10,7 +10,8 @@ import numpy as np
 
 from .._common.arguments import Floats
 from .._common.extras import optional
-from .._sources.geometry import Geometry, Part, Space
+from .._sources.geometry import Geometry
+from .._sources.places import Part, Space
 from .._sources.writers import nifti
 
 if TYPE_CHECKING:

@@ -137,9 +137,8 @@ def from_subjects(items: list[Any], first: Opened, place: int, n_jobs: int | Non
     return Reader(read, _step(first.array.shape, first.array.itemsize))
 
 
-def kept(reader: Reader, is_plain: bool) -> Reader:
-    """Reads each block once. What does not fit in memory goes to a temporary file, or if it
-    `is_plain` is read again."""
+def kept(reader: Reader) -> Reader:
+    """Reads each block once. What does not fit in memory goes to a temporary file."""
     held: dict[int, Block] = {}
     places: dict[int, int] = {}
     lock, spill, room = threading.Lock(), Scratch(1), formats.KEPT_BYTES
@@ -156,7 +155,7 @@ def kept(reader: Reader, is_plain: bool) -> Reader:
             block = reader.read(part)
             if (room := room - sum(array.nbytes for array in block)) >= 0:
                 held[part.start] = block
-            elif not is_plain:
+            else:
                 places[part.start] = spill.seek(0, os.SEEK_END)
                 pickle.dump(block, spill, pickle.HIGHEST_PROTOCOL)
             return block

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._common.extras import optional
-from .geometry import PLAIN, Geometry, Origin, Space
+from .geometry import PLAIN, Geometry
+from .places import Origin, Space
 
 KEPT_BYTES = 1 << 31
 """The most that is kept in memory of what is read from files."""

@@ -10,7 +10,8 @@ import numpy as np
 from .._common.arguments import Floats
 from .._common.extras import optional
 from .formats import cifti_axes, is_path, naming
-from .geometry import Geometry, Indices, Part
+from .geometry import Geometry, Indices
+from .places import Part
 
 _SIDES = {"l": "left", "lh": "left", "r": "right", "rh": "right"}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,20 +12,25 @@ from .._common.arguments import (
     Floats,
     as_array,
     by_name,
-    floats,
     integer,
-    is_missing,
-    is_several,
     refuse_masked,
 )
-from .._common.columns import is_plain_number
 from . import blocks
 from .blocks import Block, Reader
 from .cluster import Cluster
-from .formats import is_file, is_path, naming, open_file
-from .geometry import PLAIN, Geometry, Mask
+from .formats import KEPT_BYTES, is_file, is_path, naming, open_file
+from .geometry import PLAIN, Geometry, Mask, described
+from .masks import masked
 from .meshes import brain_parts
-from .subjects import has_files, in_memory, is_lazy, read_subject
+from .subjects import (
+    columns_of_files,
+    has_files,
+    in_memory,
+    is_lazy,
+    names_file,
+    nesting,
+    read_subject,
+)
 
 SubjectAxis = int | str | None
 
@@ -104,7 +108,7 @@ def training_scans(arrays: Arrays, count: int, kept: list[int] | None, n_jobs: i
     if labels is not None:
         scans.geometry = scans.geometry.labelled(labels, scans.shape)
     if mask is not None:
-        scans.geometry = _masked(scans.geometry, mask, scans.shape)
+        scans.geometry = masked(scans.geometry, mask, scans.shape)
     if mesh is None and (origin := scans.geometry.origin) and origin.kind == "nilearn":
         mesh = getattr(X, "mesh", getattr(mask, "mesh", None))
     if parts := brain_parts(mesh, scans.geometry, scans.shape):
@@ -131,7 +135,12 @@ def _only(scans: Scans, kept: list[int]) -> Scans:
 def new_scans(X: Any, subject_axis: SubjectAxis, shape: tuple[int, ...], known: Geometry) -> Scans:
     """The subjects lie along the end that leaves `shape`. One bare array is one subject."""
     X = X if known.mask is None and known.fill is None else _unmasked(X)
-    if has_files(X) and not is_file(X) and (origin := known.origin) and _depth(X) == origin.nesting:
+    if (
+        has_files(X)
+        and not is_file(X)
+        and (origin := known.origin)
+        and nesting(X) == origin.nesting
+    ):
         X = [X]
     held = _hold(by_name("X", X, known.keys[0] if known.keys and len(shape) == 1 else None))
     if isinstance(held, list):
@@ -150,70 +159,31 @@ def new_scans(X: Any, subject_axis: SubjectAxis, shape: tuple[int, ...], known: 
     return _on_cluster(scans)
 
 
-def _depth(files: Any) -> int:
-    if is_file(files):
-        return 0
-    return 1 + _depth(next(iter(files.values() if isinstance(files, Mapping) else files)))
-
-
 def _hold(X: Any) -> _Stack | list[Any]:
     if isinstance(X, np.ndarray):
-        if X.size and X.dtype.kind in "OUT" and _names_file(X.flat[0]):
+        if X.size and X.dtype.kind in "OUT" and names_file(X.flat[0]):
             return list(X.tolist())
         return list(X) if X.ndim == 1 and X.dtype.kind in "OUT" else _Stack(X)
     if is_file(X):
         array, geometry, name, _ = open_file(X, "X")
         kind = geometry.origin.kind if geometry.origin else None
         return _Stack(array, geometry, None if kind is None else 0 if "cifti" in kind else -1, name)
-    if files := _columns_of_files(X):
+    if files := columns_of_files(X):
         return [dict(zip(files, row, strict=True)) for row in zip(*files.values(), strict=True)]
     if hasattr(X, "coords") and hasattr(X, "dims"):
-        return _Stack(X.data if X.chunks else X.variable, _described(X), coords=X.coords)
+        return _Stack(X.data if X.chunks else X.variable, described(X), coords=X.coords)
     if is_lazy(X):
         if np.isnan(X.shape).any():
             raise ValueError("X has chunks of unknown size; call X.compute_chunk_sizes() first")
         return _Stack(X.tocsr() if hasattr(X, "tocsr") and X.ndim == 2 else X)
     if hasattr(X, "columns"):
-        return _Stack(np.asarray(X), _described(X), 0)
+        return _Stack(np.asarray(X), described(X), 0)
     if hasattr(X, "__array__"):
         held = _hold(np.asarray(X))
-        return held if isinstance(held, list) else held._replace(geometry=_described(X))
+        return held if isinstance(held, list) else held._replace(geometry=described(X))
     if isinstance(X, Iterable) and not isinstance(X, bytes | Mapping | Set):
         return list(X)
     raise TypeError(f"X: expected an array or a list of arrays, got {type(X).__name__}")
-
-
-def _names_file(entry: Any) -> bool:
-    """A number that was typed as text names none."""
-    return has_files(entry) and not (isinstance(entry, str) and is_plain_number(entry))
-
-
-def _columns_of_files(X: Any) -> dict[Any, list[Any]]:
-    """Those of a table or a dict with a column for each of a subject's files, or else none."""
-    if not (isinstance(X, Mapping) or hasattr(X, "columns")):
-        return {}
-    names = list(getattr(X, "columns", X))
-    if len(set(names)) < len(names) or not all(
-        is_several(X[name]) and any(map(_names_file, islice(X[name], 100))) for name in names
-    ):
-        return {}
-    columns = {name: list(X[name]) for name in names}
-    if len(set(map(len, columns.values()))) > 1:
-        raise ValueError(f"X: expected equally many files under each of {names}")
-    return columns
-
-
-def absent_files(X: Any) -> list[bool] | None:
-    """For a list or a table of files, whether each subject lacks one."""
-    if columns := _columns_of_files(X):
-        return [any(map(_is_absent, row)) for row in zip(*columns.values(), strict=True)]
-    if (isinstance(X, list | tuple) or hasattr(X, "to_list")) and any(map(has_files, X)):
-        return list(map(_is_absent, X))
-    return None
-
-
-def _is_absent(item: Any) -> bool:
-    return not has_files(item) and not is_several(item) and is_missing(item)
 
 
 def _unmasked(X: Any) -> Any:
@@ -221,16 +191,6 @@ def _unmasked(X: Any) -> Any:
     if isinstance(X, list | tuple):
         return [_unmasked(item) if isinstance(item, np.ndarray) else item for item in X]
     return in_memory(X) if isinstance(X, np.ndarray) and np.ma.is_masked(X) else X
-
-
-def _described(array: Any) -> Geometry:
-    """The labels of a data frame, a series or an xarray DataArray."""
-    if hasattr(array, "indexes"):
-        keys = [array.indexes[dim].tolist() if dim in array.indexes else None for dim in array.dims]
-        return Geometry(list(array.dims), keys)
-    if hasattr(array, "axes"):
-        return Geometry(None, [index.tolist() for index in array.axes])
-    return Geometry(None, [None, list(array.columns)]) if hasattr(array, "columns") else PLAIN
 
 
 def _whole(stack: _Stack) -> NDArray[Any]:
@@ -307,44 +267,19 @@ def _from_list(
         )
         first = read_subject(items[place], f"subject {place}")
         reader = blocks.from_subjects(items, first, place, n_jobs)
-        reader = blocks.kept(reader, first.is_plain) if keep else reader
+        # A temporary file would be no quicker to read than plain files are.
+        if keep and not (first.is_plain and len(items) * first.array.nbytes > KEPT_BYTES):
+            reader = blocks.kept(reader)
         return Scans(len(items), first.array.shape, first.geometry, None, reader)
     if not plain or any(dtype.kind not in REAL_KINDS for dtype in {item.dtype for item in items}):
-        geometry = _described(items[0])
+        geometry = described(items[0])
         for subject, item in enumerate(items):
             if isinstance(item, np.ndarray):
                 refuse_masked("X", item[None], subject)
             else:
-                geometry.check(_described(item), f"subject {subject} of X", "subject 0")
+                geometry.check(described(item), f"subject {subject} of X", "subject 0")
         items = [blocks.real(as_array("X", item)) for item in items]
     return Scans(len(items), items[0].shape, geometry, items)
-
-
-def _masked(geometry: Geometry, mask: Any, shape: tuple[int, ...]) -> Geometry:
-    if has_files(mask) or is_lazy(mask):
-        mask, own, name, _ = read_subject(mask, "the mask")
-        geometry.check(replace(own, keys=None), name, "X")
-        if geometry.origin is None and mask.shape == shape:
-            geometry = replace(geometry, origin=own.origin)
-        geometry = replace(geometry, space=geometry.space or own.space)
-    else:
-        geometry.check(_described(mask), "the mask", "X")
-    is_boolean = type(mask) is np.ndarray and mask.dtype == bool
-    inside = mask.copy() if is_boolean else _non_zero(floats("mask", mask))
-    if inside.squeeze().shape != tuple(size for size in shape if size != 1):
-        raise ValueError(f"mask: expected one subject's shape, {shape}, got {inside.shape}")
-    return replace(geometry, mask=inside.reshape(shape))
-
-
-def _non_zero(values: Floats) -> Mask:
-    values = np.where(np.isnan(values), 0, values)  # as SPM writes the outside
-    # A scaled image holds its ones only to the rounding of its slope.
-    if (odd := values[~(np.abs(values - values.round()) < 1e-3)]).size:
-        raise ValueError(
-            f"mask: expected True, False or whole numbers, got {odd[0]:g}; threshold it"
-        )
-    inside: Mask = values.round() != 0
-    return inside
 
 
 def _on_cluster(scans: Scans) -> Scans:

@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._common.arguments import is_missing, is_several
+from .._common.columns import is_plain_number
 from .formats import Opened, is_file, naming, open_file
 from .geometry import PLAIN, Geometry
+
+# A column holds files if one of its first entries does, since some may be missing.
+_LOOKED_AT = 100
 
 
 def is_lazy(item: Any) -> bool:
@@ -69,3 +75,44 @@ def check_alike(first: Opened, other: Opened) -> None:
             f"{other.name} has shape {other.array.shape}, but {first.name} has {first.array.shape}"
         )
     first.geometry.check(other.geometry, other.name, first.name)
+
+
+def nesting(files: Any) -> int:
+    if is_file(files):
+        return 0
+    return 1 + nesting(next(iter(files.values() if isinstance(files, Mapping) else files)))
+
+
+def names_file(entry: Any) -> bool:
+    """A number that was typed as text names none."""
+    return has_files(entry) and not (isinstance(entry, str) and is_plain_number(entry))
+
+
+def columns_of_files(X: Any) -> dict[Any, list[Any]]:
+    """Those of a table or a dict with a column for each of a subject's files, or else none."""
+    if not (isinstance(X, Mapping) or hasattr(X, "columns")):
+        return {}
+    names = list(getattr(X, "columns", X))
+    if len(set(names)) < len(names) or not all(
+        is_several(X[name]) and any(map(names_file, islice(X[name], _LOOKED_AT))) for name in names
+    ):
+        return {}
+    columns = {name: list(X[name]) for name in names}
+    if len(set(map(len, columns.values()))) > 1:
+        raise ValueError(f"X: expected equally many files under each of {names}")
+    return columns
+
+
+def absent_files(X: Any) -> list[bool] | None:
+    """For a list or a table of files, whether each subject lacks one."""
+    if columns := columns_of_files(X):
+        return [any(map(_is_absent, row)) for row in zip(*columns.values(), strict=True)]
+    if (isinstance(X, list | tuple) or hasattr(X, "to_list")) and any(
+        map(has_files, islice(X, _LOOKED_AT))
+    ):
+        return list(map(_is_absent, X))
+    return None
+
+
+def _is_absent(item: Any) -> bool:
+    return not has_files(item) and not is_several(item) and is_missing(item)

@@ -9,7 +9,8 @@ from .._archive import replacing
 from .._common.arguments import Floats
 from .._common.extras import optional
 from .formats import cifti_axes, is_path
-from .geometry import Geometry, Origin, Part, Space
+from .geometry import Geometry
+from .places import Origin, Part, Space
 
 Maps = dict[str, Floats]
 """By name. Several go into one file."""
@@ -140,5 +141,11 @@ def _saved(image: Any, path: Any) -> Any:
             if isinstance(image, np.ndarray):
                 nibabel.freesurfer.write_morph_data(draft, image)
             else:
-                nibabel.save(image, draft)
+                try:
+                    nibabel.save(image, draft)
+                except (NotImplementedError, nibabel.filebasedimages.ImageFileError):
+                    expected = " or ".join(image.valid_exts)
+                    raise ValueError(
+                        f"path: expected a name ending in {expected}, got {path}"
+                    ) from None
     return image

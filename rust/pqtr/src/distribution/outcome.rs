@@ -48,7 +48,7 @@ impl Outcome {
     pub(super) fn new(data: &Data, masses: &[f64]) -> Result<Self> {
         let present = || (0..masses.len()).filter(|&i| masses[i] > 0.0);
         let is_event = |i: usize| data.event.is_none_or(|event| event[i]);
-        let time_offset = data.event.map(|_| time_offset(data)).transpose()?;
+        let time_offset = data.event.map(|_| time_offset(data));
         let values: Vec<f64> = data.y.iter().map(|&y| knot_value(y, time_offset)).collect();
         let steps =
             steps(present().filter(|&i| is_event(i)).map(|i| (values[i], masses[i])).collect());
@@ -109,25 +109,11 @@ pub(super) fn knot_value(outcome: f64, time_offset: Option<f64>) -> f64 {
     time_offset.map_or(outcome, |offset| (outcome + offset).max(0.0).ln())
 }
 
-/// Checks the times, and gives 0, or if one of them is 0 the shortest other.
-fn time_offset(data: &Data) -> Result<f64> {
-    for (i, &time) in data.y.iter().enumerate() {
-        let entry = data.entry.map_or(0.0, |entry| entry[i]);
-        if time < 0.0 || entry < 0.0 {
-            let (argument, found) = if time < 0.0 { ("y", time) } else { ("entry", entry) };
-            return Err(invalid(argument, "no negative time", found).for_subject(i));
-        } else if entry > 0.0 && entry >= time {
-            return Err(invalid(
-                "entry",
-                format!("a time before the subject's last, {time}"),
-                entry,
-            )
-            .for_subject(i));
-        }
-    }
+/// 0, or if one of the times is 0 the shortest other.
+fn time_offset(data: &Data) -> f64 {
     let shortest =
         data.y.iter().filter(|&&time| time > 0.0).fold(f64::MAX, |least, time| least.min(*time));
-    Ok(if data.y.iter().any(|&time| time == 0.0) { shortest } else { 0.0 })
+    if data.y.iter().any(|&time| time == 0.0) { shortest } else { 0.0 }
 }
 
 fn steps(mut events: Vec<(f64, f64)>) -> Vec<Step> {

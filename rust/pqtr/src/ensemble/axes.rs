@@ -15,11 +15,14 @@ const PIECES: usize = 32;
 /// Evenly spaced subjects with about this many values in all, or at least so many subjects, give the covariances.
 const SAMPLED: [usize; 2] = [1 << 24, 64];
 
+/// Eigenvalues, the largest first, and their eigenvectors as rows.
+pub(super) type Eigen = (Vec<f64>, Array2<f64>);
+
 pub(crate) struct Axes {
     /// Up to scale, in the given units and in the cells' own. A long axis has none.
     pub(super) covariances: Vec<Option<[Array2<f64>; 2]>>,
-    /// Their eigenvalues, the largest first, and eigenvectors as rows.
-    pub(super) spectra: Vec<Option<[(Vec<f64>, Array2<f64>); 2]>>,
+    /// Of those.
+    pub(super) spectra: Vec<Option<[Eigen; 2]>>,
     /// Whether neighbouring indices covary clearly more than indices do on the whole.
     pub(super) ordered: Vec<bool>,
     /// For each axis, the first that it can swap with and leave every subject as it is.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewD, Axis, aview1, s};
 
 use super::arrays::Arrays;
-use super::axes::Axes;
+use super::axes::{Axes, Eigen};
 use crate::control::Control;
 use crate::error::Result;
 use crate::tensor::{Source, Working, multiply_modes};
@@ -57,11 +57,7 @@ impl<'a> Frame<'a> {
         Ok([frame(0, given)?, frame(1, arrays.per_unit.clone())?])
     }
 
-    fn compressed(
-        self,
-        spectra: &[Option<&(Vec<f64>, Array2<f64>)>],
-        control: &Control,
-    ) -> Result<Self> {
+    fn compressed(self, spectra: &[Option<&Eigen>], control: &Control) -> Result<Self> {
         let (whole, values) =
             (self.whole, spectra.iter().map(|own| own.map(|own| own.0.as_slice())));
         let shape = ranks(whole.shape(), &values.collect::<Vec<_>>());

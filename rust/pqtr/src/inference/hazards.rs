@@ -30,7 +30,7 @@ impl RiskSets {
         let entry = |i: usize| data.entry.map_or(f64::NEG_INFINITY, |entry| entry[i]);
         // Those who enter at 0 were there from the start, even if that is their time.
         let entry = |i: usize| if entry(i) == 0.0 { f64::NEG_INFINITY } else { entry(i) };
-        let counts = |i: usize| data.event.is_none_or(|event| event[i]) && entry(i) < data.y[i];
+        let counts = |i: usize| data.event.is_none_or(|event| event[i]);
         let events = Array1::from_shape_fn(weights.len(), |i| weights[i] * f64::from(counts(i)));
         let mut times: Vec<f64> =
             (0..events.len()).filter(|&i| events[i] > 0.0).map(|i| data.y[i]).collect();
@@ -40,8 +40,7 @@ impl RiskSets {
             return Err(Error::NoSignal("every time is censored"));
         }
         let through = |time: f64| times.partition_point(|&other| other <= time);
-        let spans =
-            (0..events.len()).map(|i| [entry(i).min(data.y[i]), data.y[i]].map(through)).collect();
+        let spans = (0..events.len()).map(|i| [entry(i), data.y[i]].map(through)).collect();
         Ok(Self { times, spans, weights, events })
     }
 

@@ -46,6 +46,9 @@ pub fn prediction_intervals<M: Method>(
     method: &M,
     folds: &Folds,
 ) -> Result<PredictionIntervals<M::Settled>> {
+    if data.event.is_some() {
+        return Err(invalid("y", "outcomes without censoring, to calibrate on", "survival times"));
+    }
     let control = &data.checked(&[0.5], 1, method.control())?;
     let (sample, weights) = (Sample::everyone(data, control)?, data.sampling_weights());
     check_coverage(coverage, sample.y.len())?;

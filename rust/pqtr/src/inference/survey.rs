@@ -85,7 +85,7 @@ impl Survey {
         if (f64::MIN_POSITIVE * f64::EPSILON..1e-280).contains(&largest(&squares.to_vec())) {
             return Err(Error::OutOfRange { argument: "X" });
         }
-        let mut coordinates = sums.slice(s![1..-1, ..]).to_owned();
+        let mut coordinates = sums.slice(s![1..=fixed.count(), ..]).to_owned();
         for (mut row, share) in coordinates.outer_iter_mut().zip(fixed.projected(cells(&roots))) {
             row.scaled_add(-share, &shift);
         }

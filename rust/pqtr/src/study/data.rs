@@ -148,7 +148,7 @@ impl<'a> Data<'a> {
         if self.event.is_some() {
             return Err(invalid(
                 "y",
-                "outcomes without censoring, which of the estimators only pqtr_distribution fits",
+                "outcomes without censoring, which only pqtr_distribution fits",
                 "survival times",
             ));
         }
@@ -162,12 +162,31 @@ impl<'a> Data<'a> {
         Ok(control.for_work(work.saturating_mul(repeats)))
     }
 
+    fn check_times(&self) -> Result<()> {
+        for (i, &time) in self.y.iter().enumerate() {
+            let entry = self.entry.map_or(0.0, |entry| entry[i]);
+            if time < 0.0 || entry < 0.0 {
+                let (argument, found) = if time < 0.0 { ("y", time) } else { ("entry", entry) };
+                return Err(invalid(argument, "no negative time", found).for_subject(i));
+            } else if entry > 0.0 && entry >= time {
+                return Err(invalid(
+                    "entry",
+                    format!("a time before the subject's last, {time}"),
+                    entry,
+                )
+                .for_subject(i));
+            }
+        }
+        Ok(())
+    }
+
     fn check(&self) -> Result<()> {
         check_size(self.x.count(), self.x.shape())?;
         self.neighbours.check(self.x.shape())?;
         check_vector("y", self.y, self.x.count())?;
         self.event.map_or(Ok(()), |event| check_count("event", event.len(), self.x.count()))?;
         self.entry.map_or(Ok(()), |entry| check_vector("entry", entry, self.x.count()))?;
+        self.event.map_or(Ok(()), |_| self.check_times())?;
         if let Some(weights) = self.weights {
             check_weights(weights, self.x.count())?;
             if weights.iter().all(|&weight| weight == 0.0) {

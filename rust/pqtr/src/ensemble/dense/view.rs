@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::patches::Patches;
 use crate::control::Control;
 use crate::ensemble::arrays::Arrays;
-use crate::ensemble::axes::Axes;
+use crate::ensemble::axes::{Axes, Eigen};
 use crate::ensemble::frame::Frame;
 use crate::ensemble::prior::Prior;
 use crate::error::Result;
@@ -162,7 +162,7 @@ fn smoother(len: usize, share: f64) -> Array2<f64> {
 
 /// A covariance to the power `−power`, once `floor` times the mean is added to its eigenvalues.
 fn whitener(
-    (values, vectors): &(Vec<f64>, Array2<f64>),
+    (values, vectors): &Eigen,
     power: f64,
     floor: f64,
     basis: Option<&Array2<f64>>,
