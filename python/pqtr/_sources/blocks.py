@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .._common.arguments import REAL_KINDS, as_array, floats
 from . import formats
-from .formats import Opened, Scratch, naming
+from .formats import Opened, Scratch, is_path, naming, open_file
 from .subjects import check_alike, in_memory, read_subject
 
 Block = NDArray[Any] | list[NDArray[Any]]
@@ -119,8 +119,16 @@ def from_slices(array: Any, axis: int, shape: tuple[int, ...], name: str | None)
 def from_subjects(items: list[Any], first: Opened, place: int, n_jobs: int | None) -> Reader:
     """`first` is the subject at `place`, which has been read, and which the others must be like."""
 
+    items = list(items)
+
     def read_one(subject: int) -> NDArray[Any]:
-        own = first if subject == place else read_subject(items[subject], f"subject {subject}")
+        item, name = items[subject], f"subject {subject}"
+        if subject != place and first.is_plain and is_path(item):
+            item = open_file(item, name)
+            # Later passes are spared its header.
+            if item.is_plain and hasattr(item.array, "file_like"):
+                items[subject] = item
+        own = first if subject == place else read_subject(item, name)
         check_alike(first, own)
         return real(own.array)
 

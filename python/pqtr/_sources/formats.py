@@ -1,5 +1,6 @@
 """A reader for each format of file or image. Each gives something to slice, and its geometry."""
 
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -42,6 +43,19 @@ class Opened(NamedTuple):
     name: str
     is_plain: bool = False
     """Whether reading it again costs no more than a copy."""
+
+    def read(self) -> "Opened":
+        """With its values in memory."""
+        array = self.array
+        with naming(self.name):
+            if not (
+                is_path(getattr(array, "file_like", None)) and (array.slope, array.inter) == (1, 0)
+            ):
+                return self._replace(array=np.asarray(array))
+            # Unlike nibabel, NumPy neither clears the memory first nor holds the GIL.
+            count = math.prod(array.shape)
+            values = np.fromfile(array.file_like, array.dtype, count, offset=array.offset)
+            return self._replace(array=values.reshape(array.shape, order=array.order))
 
 
 def is_path(value: Any) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._common.arguments import is_missing, is_several
 from .._common.columns import is_plain_number
-from .formats import Opened, is_file, naming, open_file
+from .formats import Opened, is_file, open_file
 from .geometry import PLAIN, Geometry
 
 # A column holds files if one of its first entries does, since some may be missing.
@@ -44,10 +44,10 @@ def in_memory(array: Any) -> NDArray[Any]:
 
 def read_subject(item: Any, name: str) -> Opened:
     """Several files, such as two hemispheres or some modalities, lie along a new last axis."""
+    if isinstance(item, Opened):
+        return item.read()
     if is_file(item):
-        found = open_file(item, name)
-        with naming(found.name):
-            return found._replace(array=np.asarray(found.array))
+        return open_file(item, name).read()
     if is_lazy(item):
         return Opened(in_memory(item), PLAIN, name, True)
     if not has_files(item):
