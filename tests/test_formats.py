@@ -6,6 +6,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from nibabel import cifti2, gifti
 from nilearn.surface import InMemoryMesh, SurfaceImage
 from numpy.testing import assert_allclose, assert_array_equal
@@ -144,6 +145,8 @@ def test_a_left_and_a_right_file_for_each_subject(suffix, tmp_path):
     assert_close(fit.predict(pairs[3]), fit.fitted[3:4], 1e-9)
     fit.to_image(paths := [tmp_path / f"{side}{suffix}" for side in "lr"])
     assert_close(np.column_stack(list(map(WRITERS[suffix][1], paths))), fit.coef.squeeze(), 1e-6)
+    assert "(100, 1)" in fit.summary()
+    assert fit.plot(Figure().gca()).images[0].get_array().shape == (300, 2)
     with pytest.raises(ValueError, match="mesh="):
         permutation_test(table, y, clusters=True)
     meshes = [tmp_path / name for name in ("lh.white", "rh.white")]
@@ -217,6 +220,8 @@ def test_several_modalities_lie_along_a_last_axis(tmp_path):
     assert_same_fit(fit, pqtr(volumes, outcomes))
     assert_array_equal(fit.to_image()[1].get_fdata(), fit.coef[..., 1])
     assert set(fit.table()["axis3"]) == {"fa", "md"}
+    inside = volumes[0, ..., 0] > 0
+    assert_array_equal(pqtr(files, outcomes, mask=inside).mask, np.stack([inside, inside], -1))
 
 
 @pytest.mark.parametrize("codes", [(0, 0), (0, 1), (4, 1), (2, 0)])

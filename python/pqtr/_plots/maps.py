@@ -44,6 +44,9 @@ def side_by_side(
     stack = (
         np.stack(maps) if geometry.mask is None else np.where(geometry.mask, np.stack(maps), np.nan)
     )
+    if geometry.lacks_mesh and stack.shape[2:4] == (1, 1):
+        # FreeSurfer holds vertices as a volume with two idle axes.
+        stack, geometry = stack[:, :, 0, 0], geometry.without_axis(1).without_axis(1)
     division = None if networks is None else network_codes(networks, geometry, maps[0].shape)
     surfaces = brains.surfaces(geometry)
     space = geometry.space if stack.ndim == 4 and 1 not in stack.shape[1:] else None

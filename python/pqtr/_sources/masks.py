@@ -21,6 +21,9 @@ def masked(geometry: Geometry, mask: Any, shape: tuple[int, ...]) -> Geometry:
         geometry.check(described(mask), "the mask", "X")
     is_boolean = type(mask) is np.ndarray and mask.dtype == bool
     inside = mask.copy() if is_boolean else _non_zero(floats("mask", mask))
+    if geometry.space is not None and inside.shape == shape[:3]:
+        # One volume serves every modality.
+        inside = np.broadcast_to(inside.T, shape[::-1]).T.copy()
     if inside.squeeze().shape != tuple(size for size in shape if size != 1):
         raise ValueError(f"mask: expected one subject's shape, {shape}, got {inside.shape}")
     return replace(geometry, mask=inside.reshape(shape))
