@@ -210,7 +210,7 @@ fn masked_and_weighted_totals_agree_with_naive_sums() {
                 sum.scaled_add(-weight, &values);
             }
             for mut sum in left.sums.outer_iter_mut().skip(sums.ncols()) {
-                sum -= &values.pow2();
+                sum.scaled_add(-sums[[subject, 0]], &values.pow2());
             }
             for axis in 0..values.ndim() {
                 let fibres = unfold(values.view(), axis).unwrap();
@@ -222,5 +222,14 @@ fn masked_and_weighted_totals_agree_with_naive_sums() {
         }
         let mut errors = left.sums.iter().chain(left.grams.iter().flatten().flatten());
         assert!(errors.all(|error| error.abs() < 1e-10), "{shape:?}");
+
+        let units = scrambled(&shape[1..], &mut rng);
+        let found =
+            pqtr::tensor::squared_distances(&x, left.centre.view(), &[units.view()], &control)
+                .unwrap();
+        for (scan, distance) in scans.outer_iter().zip(found) {
+            let naive = ((&scan * &mask.mapv(f64::from) - &left.centre).pow2() * &units).sum();
+            assert!((distance - naive).abs() < 1e-10 * naive.abs().max(1.0), "{shape:?}");
+        }
     }
 }
