@@ -134,7 +134,7 @@ def censored_tests() -> None:
     _report(Design(structure, "censored", True) for structure in STRUCTURES)
 
 
-def differences(sets: int = 170) -> None:
+def differences(sets: int = 100) -> None:
     """The arrays only shift the latent outcome. With ties, they do nothing: a shift would move the
     levels unequally."""
     header("Structure", "Outcome", "Noise follows Z", "Answered", "Global", "Cells")

@@ -100,7 +100,7 @@ def difference_test(
     """Test whether the arrays' effect differs between quantiles, or only shifts the outcome.
 
     With more than two levels it tests for a trend. A cell's correlation is positive if its effect
-    grows with the level. It costs four `pqtr_refined` fits more than `permutation_test`.
+    grows with the level. It costs three or four `pqtr_refined` fits more than `permutation_test`.
     """
     arrays, taus = Arrays(X, subject_axis, mask, labels, mesh, missing), quantile_levels(tau)
     study = make_study(arrays, coded(y)[0], Z, n_jobs, weights, groups=groups)

@@ -14,7 +14,8 @@ use crate::special::normal_quantile;
 use crate::study::{Data, Folds, RankScores, Sample};
 
 /// Splits into folds whose held-out fits are averaged, so that the result depends less on the seed.
-const SPLITS: u64 = 2;
+/// Two measure a subject's error too roughly: with very skewed cells, 16% of null data sets are then rejected at 5%.
+const SPLITS: u64 = 4;
 /// The standard deviation of normal errors, over their median size.
 const NORMAL_SPREAD: f64 = 1.4826;
 
