@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._common.arguments import Floats, as_array, is_number, labels
-from .._common.columns import read_column
+from .._common.columns import Column, read_column
 from .._records import Observations
 
 MOST_CLASSES = 12
@@ -13,14 +13,13 @@ MOST_CLASSES = 12
 
 def coded(y: Any) -> tuple[Any, list[Any] | None]:
     """`y` with any names as their places in order, and those names."""
-    if isinstance(y, Observations) or (names := _class_names(y)) is None:
+    if isinstance(y, Observations) or (column := _named_classes(y)) is None:
         return y, None
-    column = read_column("y", y).without_unused_levels()
-    return Observations(np.where(column.missing, np.nan, column.values), labelled=y), names
+    return Observations(np.where(column.missing, np.nan, column.values), labelled=y), column.levels
 
 
-def _class_names(y: Any) -> list[Any] | None:
-    """The names in their order, or None if `y` holds numbers."""
+def _named_classes(y: Any) -> Column | None:
+    """None if `y` holds numbers."""
     if isinstance(y, str) or as_array("y", y).dtype.kind not in "OUST":
         return None
     column = read_column("y", y).without_unused_levels()
@@ -33,7 +32,7 @@ def _class_names(y: Any) -> list[Any] | None:
             f"y: expected numbers, two classes, or an ordered categorical column of up to "
             f"{MOST_CLASSES}, got {count} names; order them, or fit one against the others"
         )
-    return column.levels
+    return column
 
 
 def class_codes(y: Any, names: list[Any]) -> Floats:

@@ -50,10 +50,10 @@ def complete_subjects(gaps: dict[str, Mask], count: int, is_allowed: bool) -> li
 def fill_cells(scans: Scans, weights: Floats | None, n_jobs: int | None) -> None:
     """A cell that no subject has goes outside the mask."""
     means, counts = _core.gaps(scans, weights, n_jobs)
-    if np.isnan(means).all():
+    if (unseen := np.isnan(means)).all():
         raise ValueError("X: expected some values, but every cell is missing")
     mask = scans.mask
-    if (unseen := np.isnan(means)).any():
+    if unseen.any():
         mask = ~unseen if mask is None else mask & ~unseen
     scans.geometry = replace(scans.geometry, mask=mask, fill=means)
     scans.fill = means if any(counts) else None

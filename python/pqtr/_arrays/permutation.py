@@ -123,7 +123,9 @@ def _planned(
     kind = None if is_flag else choice("clusters", clusters, {"grid": "grid", "edges": "edges"})
     if clusters:
         study.geometry.require_mesh()
-    problem = study.problem._replace(neighbours=study.geometry.neighbours(order, kind))
+    problem = study.problem
+    if kind is not None:
+        problem = problem._replace(neighbours=study.geometry.neighbours(order, kind))
     return study._replace(problem=problem), draws._replace(scheme=scheme, clusters=bool(clusters))
 
 

@@ -104,9 +104,8 @@ impl<'a> Arrays<'a> {
 
     /// A map of the window's cells, in an array like one subject.
     pub(crate) fn whole(&self, map: ArrayView1<f64>) -> ArrayD<f64> {
-        let mut whole = ArrayD::zeros(self.mean.shape());
-        self.window.of(whole.view_mut()).iter_mut().zip(map).for_each(|(to, from)| *to = *from);
-        whole
+        let values = map.to_shape(self.x.shape()).expect("a whole window");
+        self.window.padded(values.view(), self.mean.shape())
     }
 
     /// Sets the cells that do not vary to 0, since the data say nothing of them.

@@ -115,9 +115,7 @@ pub(super) struct Hazards {
 impl Hazards {
     pub(super) fn new(data: &Data, sample: &Sample, control: &Control) -> Result<Self> {
         let (count, unit) = (data.y.len(), sample.total() / sample.y.len() as f64);
-        let weights =
-            sample.scattered((0..sample.y.len()).map(|member| sample.mass(member) / unit), count);
-        let sets = RiskSets::new(data, weights.into())?;
+        let sets = RiskSets::new(data, sample.masses_among(count) / unit)?;
         // Uncorrelated covariates of variance 1, without the intercept.
         let recipes = sample.basis.to_coefficients() * (unit * (sample.y.len() as f64).sqrt());
         let z = product((&data.z - &sample.z_mean).view(), recipes.slice(s![1.., 1..]));

@@ -1,6 +1,6 @@
 //! Nested cross-validation: how a whole procedure, tuning included, does on subjects it never saw.
 
-use ndarray::{Array1, Array2, Axis, aview1};
+use ndarray::{Array1, Array2, Axis};
 
 use super::hazards::Hazards;
 use super::performance::{Judge, Performance, Predictions, gain_from_influence};
@@ -187,9 +187,8 @@ impl<M: Method> Run<'_, M> {
         let Self { data, taus, method, split, middle } = *self;
         let (control, inner) = (method.control(), split.inner(&training.subjects)?);
         let refill = |x| {
-            let masses =
-                training.scattered((0..training.y.len()).map(|i| training.mass(i)), data.y.len());
-            Filled::new(x, gaps(x, Some(aview1(&masses)), control)?.means.view(), control)
+            let masses = training.masses_among(data.y.len());
+            Filled::new(x, gaps(x, Some(masses.view()), control)?.means.view(), control)
         };
         let filled = data.x.unfilled().map(refill).transpose()?;
         let data = &filled.as_ref().map_or(*data, |x| Data { x, ..*data });

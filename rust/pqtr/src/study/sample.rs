@@ -115,6 +115,11 @@ impl Sample {
         all
     }
 
+    /// The mass of each of `count` subjects, which is 0 outside the sample.
+    pub(crate) fn masses_among(&self, count: usize) -> Array1<f64> {
+        self.scattered((0..self.y.len()).map(|member| self.mass(member)), count).into()
+    }
+
     /// Values for each member, without the factor that [`weigh`](Self::weigh) gives them.
     pub(crate) fn unweighted(&self, values: &[f64]) -> Vec<f64> {
         values.iter().enumerate().map(|(member, value)| value / self.mass(member)).collect()
